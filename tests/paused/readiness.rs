@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use seawall::{
     Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, FallbackLayer, Outcome,
-    Reason, State, TimeoutLayer, Trip,
+    Pool, Reason, State, TimeoutLayer, Trip,
 };
 use seawall_tests::{Backend, Do, HOUR, Strict, breaker, ms, reason, record, results, secs};
 use tokio::time::{Instant, advance};
@@ -94,6 +94,67 @@ async fn a_parked_caller_is_woken_and_rejected_when_the_bulkhead_fills() {
     let _second = bulkhead.try_acquire().unwrap();
     assert!(stays.is_woken());
     assert_eq!(reason(&stays.await), Some(Reason::Full));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parked_caller_is_woken_however_its_partition_runs_out_of_room() {
+    let ways: [fn(&Pool); 4] = [
+        |pool| std::mem::forget(pool.guest("other", 1).try_acquire().unwrap()),
+        |pool| std::mem::forget(pool.bulkhead("maps").unwrap().try_acquire().unwrap()),
+        |pool| pool.set_shared(0).unwrap(),
+        |pool| pool.bulkhead("maps").unwrap().set_limit(0),
+    ];
+    for run_out in ways {
+        let pool = Pool::builder("test").partition("maps", 0).shared(1).build().unwrap();
+        let (layer, (inner, _handle)) =
+            (BulkheadLayer::new(Boxed::new(), pool.bulkhead("maps").unwrap()), unready());
+        let mut call = spawn(layer.layer(inner).oneshot(()));
+        assert_pending!(call.poll());
+
+        run_out(&pool);
+        assert!(call.is_woken());
+        assert_eq!(reason(&call.await), Some(Reason::Full));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parked_caller_stays_parked_while_its_partition_has_a_floor() {
+    let pool = Pool::builder("test").partition("maps", 1).shared(1).build().unwrap();
+    let (layer, (inner, _handle)) =
+        (BulkheadLayer::new(Boxed::new(), pool.bulkhead("maps").unwrap()), unready());
+    let mut call = spawn(layer.layer(inner).oneshot(()));
+    assert_pending!(call.poll());
+
+    let _borrowed = pool.guest("other", 1).try_acquire().unwrap();
+    assert_pending!(call.poll());
+    assert!(!call.is_woken());
+    pool.set_floor("maps", 0).unwrap();
+    assert!(call.is_woken());
+    assert_eq!(reason(&call.await), Some(Reason::Full));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parked_caller_is_woken_and_rejected_when_shadow_mode_ends() {
+    let (breaker, bulkhead) = (breaker(1, HOUR), Bulkhead::new("test", 0));
+    record(&breaker, Outcome::Failure);
+    breaker.set_shadow(true);
+    bulkhead.set_shadow(true);
+    let (inner, _handle) = unready();
+    let mut open = spawn(
+        CircuitBreakerLayer::new(Boxed::new(), breaker.clone()).layer(inner.clone()).oneshot(()),
+    );
+    let mut full =
+        spawn(BulkheadLayer::new(Boxed::new(), bulkhead.clone()).layer(inner).oneshot(()));
+    assert_pending!(open.poll());
+    assert_pending!(full.poll());
+    assert!(breaker.snapshot().shadow && bulkhead.snapshot().shadow);
+    assert!(!open.is_woken() && !full.is_woken());
+
+    breaker.set_shadow(false);
+    bulkhead.set_shadow(false);
+    assert!(open.is_woken() && full.is_woken());
+    assert_eq!(reason(&open.await), Some(Reason::Open));
+    assert_eq!(reason(&full.await), Some(Reason::Full));
 }
 
 #[tokio::test(start_paused = true)]

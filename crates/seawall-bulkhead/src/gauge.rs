@@ -12,7 +12,7 @@ pub(crate) const MAX_IN_FLIGHT: usize = (1 << COUNT_BITS) - 1;
 
 /// Someone is in the queue, so permits change hands only under the ledger's lock.
 pub(crate) const WAITING: u64 = 1 << 63;
-/// Someone is parked in `poll_ready`, and must be woken if the bulkhead fills.
+/// Someone may be parked in `poll_ready`, and must be woken if the bulkhead fills.
 pub(crate) const WATCHED: u64 = 1 << 62;
 /// The limit is above the bulkhead's own permits, so it may borrow from its pool.
 pub(crate) const BORROWS: u64 = 1 << 61;

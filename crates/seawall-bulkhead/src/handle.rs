@@ -144,6 +144,8 @@ pub struct BulkheadSnapshot {
     pub rejected_queue_timeout: u64,
     /// Calls that it would have rejected, and admitted because it is in shadow mode.
     pub shadowed: u64,
+    /// Whether it is in shadow mode.
+    pub shadow: bool,
     /// Whether it learns its limit.
     pub adaptive: bool,
     /// The mean latency with no queue, once an adaptive bulkhead has measured it.

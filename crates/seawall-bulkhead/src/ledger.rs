@@ -7,8 +7,9 @@ use std::task::Waker;
 
 use hashlink::{LinkedHashMap, LinkedHashSet};
 use seawall_core::internal::sync::Mutex;
+use seawall_core::internal::{Spot, Watchers};
 
-use crate::gauge::{MAX_IN_FLIGHT, WAITING};
+use crate::gauge::{MAX_IN_FLIGHT, WAITING, WATCHED};
 use crate::shared::Shared;
 
 /// A bulkhead's address, which is stable while its [`Line`] keeps it alive.
@@ -37,6 +38,9 @@ struct Waiting {
     /// The lines that want a shared permit. They take turns, so a long one cannot starve a short one.
     turns: LinkedHashSet<Id>,
     places_issued: u64,
+    /// The callers parked on an unready service. They are woken together when any of their bulkheads
+    /// may have filled, and those whose own has not park again.
+    watchers: Watchers,
 }
 
 /// Never empty.
@@ -48,10 +52,14 @@ struct Line {
 seawall_core::__debug_by_name!(Line);
 
 impl Ledger {
-    /// Runs `act` under the lock. Then, with the lock released, wakes those that it served.
+    /// Runs `act` under the lock. Then, with the lock released, wakes whom it concerns.
     pub(crate) fn with<T>(ledger: &Mutex<Self>, act: impl FnOnce(&mut Self) -> T) -> T {
         let mut ledger = ledger.lock();
+        let was_lending = ledger.is_lending();
         let output = act(&mut ledger);
+        if was_lending && !ledger.is_lending() {
+            ledger.wake_watchers();
+        }
         let woken = std::mem::take(&mut ledger.woken);
         drop(ledger);
         woken.into_iter().for_each(Waker::wake);
@@ -107,6 +115,7 @@ impl Ledger {
         let (before, after) = bulkhead.gauge.resize(bulkhead.floor(), bulkhead.ceiling());
         self.borrowed = self.borrowed - before.excess() + after.excess();
         self.serve(bulkhead);
+        self.tell_watchers(bulkhead);
     }
 
     pub(crate) fn join(&mut self, bulkhead: &Arc<Shared>) -> Place {
@@ -139,8 +148,46 @@ impl Ledger {
         Some(waker)
     }
 
+    /// Has `waker` woken when `bulkhead` fills. Returns the waker that it replaces.
+    pub(crate) fn park(
+        &mut self,
+        bulkhead: &Shared,
+        spot: &mut Spot,
+        waker: Waker,
+    ) -> Option<Waker> {
+        bulkhead.gauge.set(WATCHED, true);
+        self.waiting.get_or_insert_default().watchers.insert(spot, waker)
+    }
+
+    pub(crate) fn unpark(&mut self, spot: &Spot) -> Option<Waker> {
+        self.waiting.as_mut()?.watchers.remove(spot)
+    }
+
+    /// Wakes the watchers if `bulkhead` is full, and lets its calls bypass the lock once there are none.
+    pub(crate) fn tell_watchers(&mut self, bulkhead: &Shared) {
+        if !bulkhead.gauge.read().has(WATCHED) {
+            return;
+        }
+        if !self.has_room(bulkhead) {
+            self.wake_watchers();
+        }
+        if self.waiting.as_ref().is_none_or(|waiting| waiting.watchers.is_empty()) {
+            bulkhead.gauge.set(WATCHED, false);
+        }
+    }
+
+    fn wake_watchers(&mut self) {
+        if let Some(waiting) = &mut self.waiting {
+            self.woken.extend(waiting.watchers.take_all());
+        }
+    }
+
+    fn is_lending(&self) -> bool {
+        self.borrowed < self.shared
+    }
+
     fn can_lend(&self, bulkhead: &Shared, in_flight: usize) -> bool {
-        self.borrowed < self.shared && in_flight < bulkhead.ceiling().min(MAX_IN_FLIGHT)
+        self.is_lending() && in_flight < bulkhead.ceiling().min(MAX_IN_FLIGHT)
     }
 
     /// Hands `bulkhead`'s free permits to its waiters, and free shared ones to anybody's.
@@ -151,7 +198,7 @@ impl Ledger {
     }
 
     fn lend(&mut self) {
-        while self.borrowed < self.shared
+        while self.is_lending()
             && let Some(waiting) = &mut self.waiting
             && let Some(id) = waiting.turns.pop_front()
         {

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use seawall_core::internal::sync::{AtomicBool, AtomicUsize, Counter, Mutex, Ordering};
-use seawall_core::internal::{Clock, Gate, Guard, Issuer, Spot, Ticket, Watchers};
+use seawall_core::internal::{Clock, Gate, Guard, Issuer, Spot, Ticket};
 use seawall_core::{Reason, Rejected, Verdict};
 use tokio::time::Instant;
 
@@ -27,7 +27,6 @@ pub(crate) struct Shared {
     shadowed: Counter,
     /// Holds the calls that shadow mode let in, and that would have been in the queue.
     would_wait: OnceLock<Arc<Self>>,
-    watchers: Mutex<Watchers>,
     full: Refusal,
     queue_timeout: Refusal,
 }
@@ -69,7 +68,6 @@ impl Shared {
             shadow: AtomicBool::new(false),
             shadowed: Counter::default(),
             would_wait: OnceLock::new(),
-            watchers: Mutex::default(),
             full: refusal(Reason::Full),
             queue_timeout: refusal(Reason::QueueTimeout),
         }
@@ -105,7 +103,7 @@ impl Shared {
     }
 
     pub(crate) fn set_shadow(&self, shadow: bool) {
-        self.shadow.store(shadow, Ordering::Relaxed);
+        self.with_ledger(|_| self.shadow.store(shadow, Ordering::Relaxed));
     }
 
     #[inline]
@@ -163,6 +161,7 @@ impl Shared {
             rejected_full: self.full.count.get(),
             rejected_queue_timeout: self.queue_timeout.count.get(),
             shadowed: self.shadowed.get(),
+            shadow: self.is_shadowing(),
             adaptive: baseline.is_some(),
             baseline: baseline.flatten(),
         }
@@ -170,13 +169,11 @@ impl Shared {
 
     /// Runs `act` under the ledger's lock. Then, with the lock released, wakes whom it concerns.
     pub(crate) fn with_ledger<T>(&self, act: impl FnOnce(&mut Ledger) -> T) -> T {
-        let (output, filled) = Ledger::with(&self.ledger, |ledger| {
-            (act(ledger), self.gauge.read().has(WATCHED) && !ledger.has_room(self))
-        });
-        if filled {
-            self.wake_watchers();
-        }
-        output
+        Ledger::with(&self.ledger, |ledger| {
+            let output = act(ledger);
+            ledger.tell_watchers(self);
+            output
+        })
     }
 
     /// Takes a permit, unless none is free or others wait for one.
@@ -219,14 +216,6 @@ impl Shared {
     #[inline(never)]
     fn release_slowly(&self) {
         self.with_ledger(|ledger| ledger.give_back(self));
-    }
-
-    #[cold]
-    fn wake_watchers(&self) {
-        // A watcher sets the flag after it registers, so one that this misses sets it again.
-        self.gauge.set(WATCHED, false);
-        let wakers = self.watchers.lock().take_all();
-        wakers.for_each(Waker::wake);
     }
 }
 
@@ -276,17 +265,12 @@ impl Gate for Shared {
 
     fn park(&self, spot: &mut Spot, waker: &Waker) -> Option<Instant> {
         let waker = waker.clone();
-        let _replaced = self.watchers.lock().insert(spot, waker);
-        self.gauge.set(WATCHED, true);
+        // Not `with_ledger`, which would wake a caller that shadow mode lets park on a full bulkhead.
+        let _replaced = self.ledger.lock().park(self, spot, waker);
         None
     }
 
     fn unpark(&self, spot: &Spot) {
-        let mut watchers = self.watchers.lock();
-        let _removed = watchers.remove(spot);
-        if watchers.is_empty() {
-            self.gauge.set(WATCHED, false);
-        }
-        drop(watchers);
+        self.with_ledger(|ledger| ledger.unpark(spot));
     }
 }

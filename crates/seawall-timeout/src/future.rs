@@ -25,9 +25,9 @@ seawall_core::__debug_by_name!(TimeoutFuture<F, P>);
 impl<F, P> TimeoutFuture<F, P> {
     #[doc(hidden)]
     #[inline]
-    pub fn start(protocol: P, limit: Duration, future: F) -> Self {
-        let alarm = Alarm::at(deadline_after(Instant::now(), limit));
-        Self { future: Some(future), alarm, timed_out: TimedOut::new(limit), protocol }
+    pub fn start(protocol: P, timeout: Duration, future: F) -> Self {
+        let alarm = Alarm::at(deadline_after(Instant::now(), timeout));
+        Self { future: Some(future), alarm, timed_out: TimedOut::new(timeout), protocol }
     }
 }
 

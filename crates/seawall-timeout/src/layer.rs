@@ -12,14 +12,14 @@ use crate::TimeoutService;
 #[derive(Clone, Debug)]
 pub struct TimeoutLayer<P> {
     protocol: P,
-    limit: Duration,
+    timeout: Duration,
 }
 
 impl<P: Protocol> TimeoutLayer<P> {
-    /// A layer that gives each call `limit`, and delivers a timeout as `protocol` says.
+    /// A layer that gives each call `timeout`, and delivers a timeout as `protocol` says.
     /// `Duration::MAX` means never.
-    pub fn new(protocol: P, limit: Duration) -> Self {
-        Self { protocol, limit }
+    pub fn new(protocol: P, timeout: Duration) -> Self {
+        Self { protocol, timeout }
     }
 }
 
@@ -27,6 +27,6 @@ impl<S, P: Clone> Layer<S> for TimeoutLayer<P> {
     type Service = TimeoutService<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        TimeoutService { inner, protocol: self.protocol.clone(), limit: self.limit }
+        TimeoutService { inner, protocol: self.protocol.clone(), timeout: self.timeout }
     }
 }

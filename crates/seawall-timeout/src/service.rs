@@ -11,7 +11,7 @@ use crate::TimeoutFuture;
 pub struct TimeoutService<S, P /* a protocol that fits S */> {
     pub(crate) inner: S,
     pub(crate) protocol: P,
-    pub(crate) limit: Duration,
+    pub(crate) timeout: Duration,
 }
 
 seawall_core::__wraps_a_service!(impl<S, P> TimeoutService<S, P>, at inner);
@@ -32,6 +32,6 @@ where
 
     #[inline]
     fn call(&mut self, request: R) -> Self::Future {
-        TimeoutFuture::start(self.protocol.clone(), self.limit, self.inner.call(request))
+        TimeoutFuture::start(self.protocol.clone(), self.timeout, self.inner.call(request))
     }
 }
