@@ -20,21 +20,6 @@ fn unready() -> (Mock<(), ()>, Handle<(), ()>) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_open_breaker_rejects_without_polling_the_inner_service() {
-    let breaker = breaker(1, secs(5));
-    record(&breaker, Outcome::Failure);
-    let (inner, mut handle) = unready();
-    // Polling the inner service would consume this error.
-    handle.send_error("polled");
-    let service = CircuitBreakerLayer::new(Boxed::new(), breaker.clone()).layer(inner);
-
-    let answers = join_all((0..100).map(|_| service.clone().oneshot(()))).await;
-    assert!(answers.iter().all(|answer| reason(answer) == Some(Reason::Open)));
-    breaker.reset();
-    assert_eq!(service.oneshot(()).await.unwrap_err().to_string(), "polled");
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_buffer_survives_an_open_breaker() {
     let breaker = breaker(1, secs(5));
     record(&breaker, Outcome::Failure);
@@ -48,113 +33,6 @@ async fn a_buffer_survives_an_open_breaker() {
     handle.allow(1);
     let answer = async { handle.next_request().await.unwrap().1.send_response(()) };
     tokio::join!(buffer.oneshot(()), answer).0.unwrap();
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_parked_caller_is_woken_and_rejected_when_the_breaker_opens() {
-    let (breaker, (inner, _handle)) = (breaker(1, HOUR), unready());
-    let mut call =
-        spawn(CircuitBreakerLayer::new(Boxed::new(), breaker.clone()).layer(inner).oneshot(()));
-    assert_pending!(call.poll());
-
-    record(&breaker, Outcome::Success);
-    assert!(!call.is_woken());
-    record(&breaker, Outcome::Failure);
-    assert!(call.is_woken());
-    assert_eq!(reason(&call.await), Some(Reason::Open));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_parked_caller_notices_an_overdue_call_with_no_other_traffic() {
-    let builder = CircuitBreaker::builder("test").trip(Trip::consecutive(1));
-    let (breaker, (inner, _handle)) = (builder.overdue_after(secs(2)).build().unwrap(), unready());
-    let service = CircuitBreakerLayer::new(Boxed::new(), breaker.clone()).layer(inner);
-    let parked = tokio::spawn(service.oneshot(()));
-    tokio::task::yield_now().await;
-
-    let (start, _hung) = (Instant::now(), breaker.try_acquire().unwrap());
-    assert_eq!(
-        reason(&tokio::time::timeout(HOUR, parked).await.unwrap().unwrap()),
-        Some(Reason::Open)
-    );
-    assert_eq!(start.elapsed(), secs(2));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_parked_caller_is_woken_and_rejected_when_the_bulkhead_fills() {
-    let (bulkhead, (inner, _handle)) = (Bulkhead::new("test", 2), unready());
-    let service = BulkheadLayer::new(Boxed::new(), bulkhead.clone()).layer(inner);
-    let (mut leaves, mut stays) = (spawn(service.clone().oneshot(())), spawn(service.oneshot(())));
-    assert_pending!(leaves.poll());
-    assert_pending!(stays.poll());
-    drop(leaves);
-
-    let _first = bulkhead.try_acquire().unwrap();
-    assert!(!stays.is_woken());
-    let _second = bulkhead.try_acquire().unwrap();
-    assert!(stays.is_woken());
-    assert_eq!(reason(&stays.await), Some(Reason::Full));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_parked_caller_is_woken_however_its_partition_runs_out_of_room() {
-    let ways: [fn(&Pool); 4] = [
-        |pool| std::mem::forget(pool.guest("other", 1).try_acquire().unwrap()),
-        |pool| std::mem::forget(pool.bulkhead("maps").unwrap().try_acquire().unwrap()),
-        |pool| pool.set_shared(0).unwrap(),
-        |pool| pool.bulkhead("maps").unwrap().set_limit(0),
-    ];
-    for run_out in ways {
-        let pool = Pool::builder("test").partition("maps", 0).shared(1).build().unwrap();
-        let (layer, (inner, _handle)) =
-            (BulkheadLayer::new(Boxed::new(), pool.bulkhead("maps").unwrap()), unready());
-        let mut call = spawn(layer.layer(inner).oneshot(()));
-        assert_pending!(call.poll());
-
-        run_out(&pool);
-        assert!(call.is_woken());
-        assert_eq!(reason(&call.await), Some(Reason::Full));
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_parked_caller_stays_parked_while_its_partition_has_a_floor() {
-    let pool = Pool::builder("test").partition("maps", 1).shared(1).build().unwrap();
-    let (layer, (inner, _handle)) =
-        (BulkheadLayer::new(Boxed::new(), pool.bulkhead("maps").unwrap()), unready());
-    let mut call = spawn(layer.layer(inner).oneshot(()));
-    assert_pending!(call.poll());
-
-    let _borrowed = pool.guest("other", 1).try_acquire().unwrap();
-    assert_pending!(call.poll());
-    assert!(!call.is_woken());
-    pool.set_floor("maps", 0).unwrap();
-    assert!(call.is_woken());
-    assert_eq!(reason(&call.await), Some(Reason::Full));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_parked_caller_is_woken_and_rejected_when_shadow_mode_ends() {
-    let (breaker, bulkhead) = (breaker(1, HOUR), Bulkhead::new("test", 0));
-    record(&breaker, Outcome::Failure);
-    breaker.set_shadow(true);
-    bulkhead.set_shadow(true);
-    let (inner, _handle) = unready();
-    let mut open = spawn(
-        CircuitBreakerLayer::new(Boxed::new(), breaker.clone()).layer(inner.clone()).oneshot(()),
-    );
-    let mut full =
-        spawn(BulkheadLayer::new(Boxed::new(), bulkhead.clone()).layer(inner).oneshot(()));
-    assert_pending!(open.poll());
-    assert_pending!(full.poll());
-    assert!(breaker.snapshot().shadow && bulkhead.snapshot().shadow);
-    assert!(!open.is_woken() && !full.is_woken());
-
-    breaker.set_shadow(false);
-    bulkhead.set_shadow(false);
-    assert!(open.is_woken() && full.is_woken());
-    assert_eq!(reason(&open.await), Some(Reason::Open));
-    assert_eq!(reason(&full.await), Some(Reason::Full));
 }
 
 #[tokio::test(start_paused = true)]
@@ -184,25 +62,6 @@ async fn a_gate_that_clears_after_poll_ready_never_calls_an_unready_service() {
     assert_eq!(reason(&broken.call(Do::OK).await), Some(Reason::Open));
     assert_eq!(reason(&unready.call(Do::OK).await), Some(Reason::Full));
     ready.call(Do::OK).await.unwrap();
-}
-
-#[tokio::test(start_paused = true)]
-async fn wait_when_open_is_pending_until_a_trial_is_due() {
-    let breaker = breaker(1, secs(5));
-    record(&breaker, Outcome::Failure);
-    let layer = CircuitBreakerLayer::new(Boxed::new(), breaker.clone()).wait_when_open();
-    let (mut first, mut second) =
-        (layer.layer(Backend::default()), layer.layer(Backend::default()));
-
-    let start = Instant::now();
-    let trial = first.ready().await.unwrap().call(Do::Succeed(ms(10)));
-    assert_eq!(start.elapsed(), secs(5));
-
-    let mut ready = spawn(second.ready());
-    assert_pending!(ready.poll());
-    trial.await.unwrap();
-    assert!(ready.is_woken());
-    assert_ready_ok!(ready.poll());
 }
 
 #[tokio::test(start_paused = true)]

@@ -159,11 +159,48 @@ mod tests {
     use super::*;
     use crate::rules::{Machine, Settings};
 
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// That of a new breaker with the default rules, after `change`.
+    fn summary(change: impl FnOnce(&mut Outlook)) -> (Summary, Tally, Clock) {
+        let machine = Machine::new("maps".into(), Settings::default(), fastrand::Rng::new());
+        let (mut outlook, tally) = (machine.outlook(), Tally::default());
+        change(&mut outlook);
+        (Summary::new(&outlook, &tally), tally, Clock::start())
+    }
+
+    #[test]
+    fn only_a_rule_about_slow_calls_starts_a_stopwatch() {
+        let is_timed = |(summary, _, clock): (Summary, Tally, Clock)| {
+            assert!(summary.admits_freely());
+            matches!(summary.admit(&clock).unwrap().stopwatch, Stopwatch::Running(_))
+        };
+        assert!(!is_timed(summary(|_| {})));
+        assert!(!is_timed(summary(|it| it.calm_until = Some(Time::ZERO + SECOND))));
+        assert!(is_timed(summary(|it| it.slow_after = SECOND)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_success_needs_no_lock_until_the_calm_ends() {
+        let (summary, tally, clock) = summary(|it| it.calm_until = Some(Time::ZERO + SECOND));
+        let ticket = summary.admit(&clock).unwrap();
+        assert!(tally.count(&ticket, &summary, &clock));
+        tokio::time::advance(SECOND).await;
+        assert!(!tally.count(&ticket, &summary, &clock));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rejection_needs_no_lock_until_the_cooldown_ends() {
+        let (summary, _, clock) =
+            summary(|it| (it.admitting, it.holds_until) = (false, Time::ZERO + SECOND));
+        assert_eq!(summary.is_admitting(&clock), Some(false));
+        tokio::time::advance(SECOND).await;
+        assert_eq!(summary.is_admitting(&clock), None);
+    }
+
     #[test]
     fn a_full_count_sends_the_next_success_to_the_machine() {
-        let machine = Machine::new("maps".into(), Settings::default(), fastrand::Rng::new());
-        let (tally, clock) = (Tally::default(), Clock::start());
-        let summary = Summary::new(&machine.outlook(), &tally);
+        let (summary, tally, clock) = summary(|_| {});
         let ticket = summary.admit(&clock).unwrap();
         let most = u64::MAX >> SUCCESSES_SHIFT;
         tally.0.fetch_add((most - 1) * ONE_SUCCESS, Ordering::Relaxed);

@@ -1,9 +1,10 @@
-//! The breaker's rules, through its handle and in paused time.
+//! The breaker's rules, through its handle and its layer, in paused time.
 
 mod control;
 mod events;
 mod opening;
 mod overdue;
+mod readiness;
 mod recovering;
 mod settings;
 

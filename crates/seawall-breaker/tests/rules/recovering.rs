@@ -8,9 +8,7 @@ use crate::{F, S, builder, ms, pass, record};
 
 async fn half_open(builder: CircuitBreakerBuilder) -> CircuitBreaker {
     let breaker = builder.build().unwrap();
-    while let Ok(mut permit) = breaker.try_acquire() {
-        permit.record(F);
-    }
+    (0..100).map_while(|_| breaker.try_acquire().ok()).for_each(|mut permit| permit.record(F));
     pass(5_000).await;
     assert_eq!(breaker.state(), State::HalfOpen);
     breaker

@@ -1,10 +1,11 @@
-//! The bulkhead's rules, through its handle and in paused time.
+//! The bulkhead's rules, through its handle and its layer, in paused time.
 
 mod adaptive;
 mod limit;
 mod pool;
 mod pool_gain;
 mod queue;
+mod readiness;
 
 use seawall_bulkhead::Bulkhead;
 use seawall_core::Permit;

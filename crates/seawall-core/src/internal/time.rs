@@ -153,6 +153,14 @@ mod tests {
     }
 
     #[test]
+    fn a_wait_ends_unless_it_is_over_thirty_years() {
+        let (now, thirty_years) = (Instant::now(), Duration::from_secs(946_080_000));
+        assert_eq!(deadline_after(now, thirty_years), Some(now + thirty_years));
+        assert_eq!(deadline_after(now, thirty_years + Duration::from_secs(1)), None);
+        assert_eq!(Clock(now).instant(Time::ZERO + thirty_years), Some(now + thirty_years));
+    }
+
+    #[test]
     fn no_time_is_left_once_a_moment_has_come() {
         let moment = Time::ZERO + Duration::from_secs(2);
         assert_eq!(moment.left_at(Time::ZERO), Some(Duration::from_secs(2)));
