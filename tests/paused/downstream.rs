@@ -38,6 +38,16 @@ async fn unset_the_limit_is_100_and_the_timeout_10_s() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_timeout_and_a_rejection_have_its_name_whatever_breaker_it_was_given() {
+    let template = seawall::CircuitBreaker::builder("template").trip(Trip::consecutive(1));
+    let maps = Downstream::builder("maps").breaker(|_| template).build().unwrap();
+    for ending in ["timed out", "was rejected: the circuit breaker is open"] {
+        let error = maps.run(Boxed::new(), Backend::default().call(Do::Hang)).await.unwrap_err();
+        assert_eq!(error.to_string(), format!("the call to \"maps\" {ending}"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_timeout_covers_the_wait_for_an_unready_service() {
     let maps = Downstream::builder("maps").timeout(secs(1)).build().unwrap();
     let (inner, mut handle) = tower_test::mock::pair::<(), ()>();

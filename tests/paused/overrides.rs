@@ -119,7 +119,7 @@ fn a_key_that_is_made_during_a_clear_ends_up_clear() {
 
 #[tokio::test(start_paused = true)]
 async fn a_shadow_breaker_judges_as_usual_and_admits_everything() {
-    let maps = touchy().shadow().build().unwrap();
+    let maps = touchy().shadow(true).build().unwrap();
     call(&maps, Do::ERR).await.unwrap_err();
     for _ in 0..3 {
         call(&maps, Do::OK).await.unwrap();
@@ -137,7 +137,7 @@ async fn a_shadow_breaker_judges_as_usual_and_admits_everything() {
 
 #[tokio::test(start_paused = true)]
 async fn a_shadow_limit_counts_what_neither_it_nor_its_queue_has_room_for() {
-    let maps = touchy().limit(2).queue(5, secs(1)).shadow().build().unwrap();
+    let maps = touchy().limit(2).queue(5, secs(1)).shadow(true).build().unwrap();
     for round in 1..=2 {
         let began = tokio::time::Instant::now();
         let results = join_all((0..10).map(|_| call(&maps, Do::Succeed(ms(10))))).await;
@@ -151,8 +151,24 @@ async fn a_shadow_limit_counts_what_neither_it_nor_its_queue_has_room_for() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn shadow_mode_set_in_code_reaches_every_key_until_the_next_config() {
+    let (maps, registry) = (touchy().build().unwrap(), seawall::Registry::new());
+    registry.add(&maps).unwrap();
+    let hosts = maps.per_key(9, u8::clone);
+    let modes = |key| {
+        let snapshots = [maps.snapshot(), hosts.lease(key).unwrap().snapshot()];
+        snapshots.map(|it| [it.breaker.shadow, it.bulkhead.shadow])
+    };
+    assert_eq!(modes(1), [[false; 2]; 2]);
+    maps.set_shadow(true);
+    assert_eq!([1, 2].map(modes), [[[true; 2]; 2]; 2]);
+    registry.apply(&seawall::Config::default()).unwrap();
+    assert_eq!([1, 2].map(modes), [[[false; 2]; 2]; 2]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn timeouts_and_overrides_apply_in_shadow_mode() {
-    let maps = touchy().shadow().build().unwrap();
+    let maps = touchy().shadow(true).build().unwrap();
     for _ in 0..2 {
         assert!(TimedOut::find(&*call(&maps, Do::Hang).await.unwrap_err()).is_some());
     }

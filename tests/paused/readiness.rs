@@ -3,12 +3,10 @@
 use futures::future::join_all;
 use seawall::{
     Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, FallbackLayer, Outcome,
-    Pool, Reason, State, TimeoutLayer, Trip,
+    Reason, State, TimeoutLayer,
 };
 use seawall_tests::{Backend, Do, HOUR, Strict, breaker, ms, reason, record, results, secs};
-use tokio::time::{Instant, advance};
-use tokio_test::task::spawn;
-use tokio_test::{assert_pending, assert_ready_ok};
+use tokio::time::advance;
 use tower::buffer::Buffer;
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_test::mock::{self, Handle, Mock};

@@ -171,6 +171,7 @@ async fn a_timeout_at_either_end_is_deadline_exceeded() {
                 (status.code(), TimedOut::find(&status).is_some()),
                 (Code::DeadlineExceeded, at_client)
             );
+            assert_eq!(status.message().contains(hasty.name()), at_client, "{status}");
         }
         assert_eq!((near.snapshot().breaker.totals.timeouts, hasty.bulkhead().in_flight()), (2, 0));
     }

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::routing::get;
 use seawall::{
     Axum, BoxError, Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer,
-    FallbackLayer, Reqwest,
+    Downstream, FallbackLayer, Reqwest,
 };
 use tower::{ServiceBuilder, ServiceExt};
 
@@ -23,6 +23,11 @@ async fn the_wrong_protocol(request: reqwest::Request) {
 //~ is not a protocol
 fn no_protocol() {
     CircuitBreakerLayer::new(CircuitBreaker::new("maps"));
+}
+
+//~ a `seawall::Downstream` is not a layer until it has a protocol
+fn a_handle_for_a_layer() {
+    ServiceBuilder::new().layer(Downstream::new("maps")).service(reqwest::Client::new());
 }
 
 //~ expected `Result<Response, Box<

@@ -63,7 +63,8 @@ impl Status {
     pub(crate) fn of(registry: &Registry, downstream: &Downstream) -> Self {
         let reading = Reading::of(downstream);
         let (breaker, bulkhead) = (&reading.own.breaker, &reading.own.bulkhead);
-        let (overridden, time_left) = breaker.overridden.map(|it| (it.state, it.left)).unzip();
+        let (overridden, time_left) =
+            breaker.overridden.as_ref().map(|it| (it.state, it.left)).unzip();
         Self {
             name: reading.name.clone(),
             state: breaker.state.to_string(),

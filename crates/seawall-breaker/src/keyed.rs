@@ -14,6 +14,10 @@ impl Sealed for CircuitBreaker {}
 impl Keyable for CircuitBreaker {
     type Snapshot = CircuitBreakerSnapshot;
 
+    fn label(&self) -> &str {
+        self.name()
+    }
+
     fn take_snapshot(&self) -> CircuitBreakerSnapshot {
         self.snapshot()
     }

@@ -39,3 +39,5 @@ impl<S, P: Clone> Layer<S> for CircuitBreakerLayer<P> {
         CircuitBreakerService(Gated::new(inner, self.protocol.clone(), gate, self.when_shut))
     }
 }
+
+seawall_core::__not_a_layer!(CircuitBreaker);

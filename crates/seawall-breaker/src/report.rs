@@ -45,7 +45,7 @@ impl fmt::Display for Override {
 }
 
 /// An override at one moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OverrideSnapshot {
     /// The state that it holds.

@@ -50,7 +50,7 @@ impl Shared {
             summary: Summary::new(&machine.outlook(), &tally),
             tally,
             clock,
-            rejected: Rejected::new(name, Reason::Open, clock),
+            rejected: Rejected::by_clock(name, Reason::Open, clock),
             rejections: Counter::default(),
             shadowed: Counter::default(),
             locked: Mutex::new(Locked {

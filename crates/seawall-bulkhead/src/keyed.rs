@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::time::Duration;
 
-use seawall_core::internal::{Activity, Admitted, Keys, Sealed};
+use seawall_core::internal::{Activity, Admitted, CloneToWait, Keys, Sealed};
 use seawall_core::protocol::{Protocol, Wraps};
 use seawall_core::{Keyable, Keyed, KeyedFuture, PerKey};
 use tower_service::Service;
@@ -15,6 +15,10 @@ impl Sealed for Bulkhead {}
 
 impl Keyable for Bulkhead {
     type Snapshot = BulkheadSnapshot;
+
+    fn label(&self) -> &str {
+        self.name()
+    }
 
     fn take_snapshot(&self) -> BulkheadSnapshot {
         self.snapshot()
@@ -95,7 +99,7 @@ pub struct KeyedQueueLayer<P, Req> {
     patience: Patience,
 }
 
-seawall_core::__keyed_layer!(KeyedQueueLayer<P, Req> { protocol, keys, patience });
+seawall_core::__keyed_layer!(KeyedQueueLayer<P, Req> { protocol, keys, patience } for CloneToWait);
 
 impl<S, P, Req> PerKey<S, Req> for KeyedQueueLayer<P, Req>
 where

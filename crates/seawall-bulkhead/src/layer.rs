@@ -36,3 +36,5 @@ impl<S, P: Clone> Layer<S> for BulkheadLayer<P> {
         BulkheadService(Gated::new(inner, self.protocol.clone(), gate, WhenShut::Reject))
     }
 }
+
+seawall_core::__not_a_layer!(Bulkhead);

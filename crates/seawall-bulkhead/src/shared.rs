@@ -56,7 +56,7 @@ impl Shared {
     ) -> Self {
         let clock = Clock::start();
         let refusal = |reason| Refusal {
-            rejected: Rejected::new(Arc::clone(&name), reason, clock),
+            rejected: Rejected::by_clock(Arc::clone(&name), reason, clock),
             count: Counter::default(),
         };
         Self {

@@ -32,7 +32,11 @@ impl fmt::Display for Reason {
 
 /// A call that was never sent, so it is always safe to send elsewhere.
 ///
-/// It is one word wide, and making one does not allocate.
+/// It speaks for the call that the breaker or bulkhead guards, and not for the work around that
+/// call. Code that has acted, and then has a call of its own rejected, should not pass that on with
+/// `?`: the layers around it would take it that the code never ran.
+///
+/// It is one word wide, and a layer's does not allocate.
 #[derive(Clone)]
 pub struct Rejected(NeverSent);
 
@@ -49,9 +53,14 @@ struct Details {
 }
 
 impl Rejected {
+    /// A rejection by `name`. The layers make their own, so this is for tests.
+    pub fn new(name: impl fmt::Display, reason: Reason) -> Self {
+        Self::by_clock(name.to_string().into(), reason, Clock::start())
+    }
+
     /// A handle makes one of these for each reason when it is built, and clones it for each call.
     #[doc(hidden)]
-    pub fn new(name: Arc<str>, reason: Reason, clock: Clock) -> Self {
+    pub fn by_clock(name: Arc<str>, reason: Reason, clock: Clock) -> Self {
         let retry_at = AtomicTime::new(Time::NEVER);
         Self(NeverSent(Arc::new(Details { name, reason, clock, retry_at })))
     }
@@ -83,8 +92,8 @@ impl Rejected {
         self.details().reason
     }
 
-    /// How long from now until a call may get through: the rest of an open breaker's cooldown.
-    /// `None` when that is not known.
+    /// How long from now until a call may get through: the rest of the breaker's cooldown, as it
+    /// stands when you ask. `None` when that is not known.
     pub fn retry_after(&self) -> Option<Duration> {
         let Details { clock, retry_at, .. } = self.details();
         retry_at.get().left_at(clock.now())
@@ -153,7 +162,7 @@ mod tests {
     }
 
     fn full() -> Rejected {
-        Rejected::new("maps".into(), Reason::Full, Clock::start())
+        Rejected::new("maps", Reason::Full)
     }
 
     #[test]
@@ -170,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_name_cannot_break_a_log_line() {
-        let rejected = Rejected::new("a\nb".into(), Reason::Open, Clock::start());
+        let rejected = Rejected::new("a\nb", Reason::Open);
         assert_eq!(
             rejected.to_string(),
             r#"the call to "a\nb" was rejected: the circuit breaker is open"#

@@ -1,4 +1,5 @@
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -6,28 +7,44 @@ use crate::internal::causes;
 
 /// A call that was sent and ran out of time. It is a failure, not a rejection: the dependency
 /// may have acted on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TimedOut(Limit);
+#[derive(Clone, PartialEq, Eq)]
+pub struct TimedOut(Expiry);
 
 /// The private source of a [`TimedOut`], which a transparent wrapper cannot hide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Limit(Duration);
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Expiry {
+    name: Option<Arc<str>>,
+    timeout: Duration,
+}
 
 impl TimedOut {
+    /// That of a call that was given `timeout`. The layers make their own, so this is for tests.
+    #[inline]
+    pub fn new(timeout: Duration) -> Self {
+        Self(Expiry { name: None, timeout })
+    }
+
     #[doc(hidden)]
-    pub fn new(limit: Duration) -> Self {
-        Self(Limit(limit))
+    #[inline]
+    pub fn named(name: Arc<str>, timeout: Duration) -> Self {
+        Self(Expiry { name: Some(name), timeout })
     }
 
     /// Finds one of Seawall's timeouts in `error` or anywhere in its chain of sources.
     #[cold]
     pub fn find(error: &(dyn Error + 'static)) -> Option<Self> {
-        causes(error).find_map(|cause| cause.downcast_ref().copied().map(Self))
+        causes(error).find_map(|cause| cause.downcast_ref().cloned().map(Self))
+    }
+
+    /// The name of the downstream that the call was to. A timeout layer on its own has none.
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
     }
 
     /// The time that the call was given.
+    #[inline]
     pub fn timeout(&self) -> Duration {
-        self.0.0
+        self.0.timeout
     }
 }
 
@@ -35,16 +52,26 @@ impl TimedOut {
 #[cold]
 pub fn is_timeout(error: &(dyn Error + 'static)) -> bool {
     causes(error).any(|cause| {
-        cause.is::<Limit>()
+        cause.is::<Expiry>()
             || cause.is::<tower::timeout::error::Elapsed>()
             || cause.is::<tokio::time::error::Elapsed>()
             || cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::TimedOut)
     })
 }
 
+impl fmt::Debug for TimedOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Expiry { name, timeout } = &self.0;
+        f.debug_struct("TimedOut").field("name", name).field("timeout", timeout).finish()
+    }
+}
+
 impl fmt::Display for TimedOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the call timed out")
+        match self.name() {
+            Some(name) => write!(f, "the call to {name:?} timed out"),
+            None => f.write_str("the call timed out"),
+        }
     }
 }
 
@@ -54,13 +81,13 @@ impl Error for TimedOut {
     }
 }
 
-impl fmt::Display for Limit {
+impl fmt::Display for Expiry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "it had not ended after {:?}", self.0)
+        write!(f, "it had not ended after {:?}", self.timeout)
     }
 }
 
-impl Error for Limit {}
+impl Error for Expiry {}
 
 /// reqwest's `is_timeout` looks for an I/O timeout in the chain, so body errors end in one.
 impl From<TimedOut> for io::Error {
@@ -82,6 +109,6 @@ mod tests {
         assert!(is_timeout(&io::Error::other(tower::timeout::error::Elapsed::new())));
         assert!(is_timeout(&io::Error::from(io::ErrorKind::TimedOut)));
         assert!(!is_timeout(&io::Error::from(io::ErrorKind::ConnectionReset)));
-        assert_eq!(TimedOut::find(&io::Error::from(ours)), Some(ours));
+        assert_eq!(TimedOut::find(&io::Error::from(ours.clone())), Some(ours));
     }
 }

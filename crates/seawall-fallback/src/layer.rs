@@ -44,6 +44,9 @@ impl<P: Protocol, R: Clone> FallbackLayer<P, R> {
 
     /// Runs the fallback only for calls that were never sent. Use it for writes, where a call that
     /// failed may still have taken effect.
+    ///
+    /// Any [`Rejected`](seawall_core::Rejected) counts, so the service must not pass one on from a
+    /// call that it makes after it has written.
     #[must_use]
     pub fn only_rejections(mut self) -> Self {
         Arc::make_mut(&mut self.plan).only_rejections = true;

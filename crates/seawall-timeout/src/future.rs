@@ -1,6 +1,5 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use pin_project::pin_project;
 use seawall_core::TimedOut;
@@ -25,9 +24,9 @@ seawall_core::__debug_by_name!(TimeoutFuture<F, P>);
 impl<F, P> TimeoutFuture<F, P> {
     #[doc(hidden)]
     #[inline]
-    pub fn start(protocol: P, timeout: Duration, future: F) -> Self {
-        let alarm = Alarm::at(deadline_after(Instant::now(), timeout));
-        Self { future: Some(future), alarm, timed_out: TimedOut::new(timeout), protocol }
+    pub fn start(protocol: P, timed_out: TimedOut, future: F) -> Self {
+        let alarm = Alarm::at(deadline_after(Instant::now(), timed_out.timeout()));
+        Self { future: Some(future), alarm, timed_out, protocol }
     }
 }
 
@@ -44,13 +43,13 @@ where
         let result = match future.poll(cx) {
             Poll::Ready(result) => {
                 this.protocol.wrap(result).map(|response| match this.alarm.deadline() {
-                    Some(deadline) => this.protocol.limit_body(response, deadline, *this.timed_out),
+                    Some(deadline) => this.protocol.limit_body(response, deadline, this.timed_out),
                     None => response,
                 })
             }
             Poll::Pending => {
                 ready!(this.alarm.poll(cx));
-                this.protocol.time_out(*this.timed_out)
+                this.protocol.time_out(this.timed_out.clone())
             }
         };
         // Whatever the call holds is freed now, even if the caller keeps this future.

@@ -93,7 +93,8 @@ pub mod internal {
 }
 
 pub mod protocol {
-    //! The traits behind the protocols, for code that is generic over them. All are sealed.
+    //! The traits behind the protocols, for code that is generic over them. Only Seawall implements
+    //! them, and their methods are not public API.
 
     pub use seawall_core::protocol::{
         ByClosure, ByDefault, Judges, Recover, Replays, TimesOut, Wraps,

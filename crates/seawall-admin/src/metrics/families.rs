@@ -16,7 +16,7 @@ pub(super) struct Family {
 }
 
 fn is_held(snapshot: &DownstreamSnapshot, state: Override) -> u64 {
-    snapshot.breaker.overridden.is_some_and(|held| held.state == state).into()
+    snapshot.breaker.overridden.as_ref().is_some_and(|held| held.state == state).into()
 }
 
 pub(super) const FAMILIES: &[Family] = &[

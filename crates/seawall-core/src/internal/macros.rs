@@ -46,12 +46,28 @@ macro_rules! __debug_by_name {
     };
 }
 
-/// Makes a struct a keyed layer. `Clone` and `Debug` cannot be derived, since that would demand
-/// them of the request.
+/// Has the compiler say how to make a layer of a handle, when one is used as a layer.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __not_a_layer {
+    ($handle:ty) => {
+        #[doc(hidden)]
+        impl<S: $crate::internal::NeedsProtocol<$handle>> $crate::internal::Layer<S> for $handle {
+            type Service = S;
+
+            fn layer(&self, inner: S) -> S {
+                inner
+            }
+        }
+    };
+}
+
+/// Makes a struct a keyed layer, for services with the given bound. `Clone` and `Debug` cannot be
+/// derived, since that would demand them of the request.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __keyed_layer {
-    ($name:ident<P, Req $(, $param:ident)?> { $($field:ident),+ }) => {
+    ($name:ident<P, Req $(, $param:ident)?> { $($field:ident),+ } $(for $bound:path)?) => {
         $crate::__debug_by_name!($name<P, Req $(, $param)?>);
 
         impl<P, Req $(, $param)?> $crate::internal::Sealed for $name<P, Req $(, $param)?> {}
@@ -62,7 +78,7 @@ macro_rules! __keyed_layer {
             }
         }
 
-        impl<S, P: Clone, Req $(, $param: Clone)?> $crate::internal::Layer<S>
+        impl<S $(: $bound)?, P: Clone, Req $(, $param: Clone)?> $crate::internal::Layer<S>
             for $name<P, Req $(, $param)?>
         {
             type Service = $crate::KeyedService<S, Self>;

@@ -3,6 +3,7 @@
 mod service;
 mod store;
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -10,8 +11,8 @@ use std::time::Duration;
 
 pub use self::service::{KeyedFuture, KeyedService, Keys, PerKey};
 use self::store::Store;
+use crate::internal::Sealed;
 use crate::internal::sync::Counter;
-use crate::internal::{Clock, Sealed};
 use crate::{Permit, Reason, Rejected};
 
 /// Far longer than any default cooldown, so that a key that is still wanted has been asked for.
@@ -26,6 +27,9 @@ const DEFAULT_KEEP_TRIPPED: Duration = Duration::from_secs(10 * 60);
 pub trait Keyable: Clone + Send + Sync + Sealed + 'static {
     /// What its `snapshot` method returns.
     type Snapshot;
+
+    #[doc(hidden)]
+    fn label(&self) -> &str;
 
     #[doc(hidden)]
     fn take_snapshot(&self) -> Self::Snapshot;
@@ -44,7 +48,8 @@ pub enum Activity {
     Busy,
 }
 
-/// Reads a key from a request: any `Fn(&Req) -> K`, or one of the ready-made keys for HTTP.
+/// Reads a key from a request: any `Fn(&Req) -> K`, or one of the ready-made keys for HTTP. Its
+/// method is not public API, so write a closure, and do not implement it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot read a key from a `{Req}`",
     note = "pass a closure with its argument's type written out, such as `|request: &Request| request.tenant.clone()`"
@@ -115,13 +120,13 @@ where
         Self { overflow: Ok(Arc::new(handle.into())), ..self }
     }
 
-    /// Rejects a key that there is no room for, with [`Reason::Overflow`].
+    /// Rejects a key that there is no room for, with [`Reason::Overflow`]. The rejection has the name
+    /// of the overflow handle that this replaces, or else `(overflow)`.
     #[must_use]
     pub fn reject_overflow(self) -> Self {
-        Self {
-            overflow: Err(Rejected::new("overflow".into(), Reason::Overflow, Clock::start())),
-            ..self
-        }
+        let replaced = self.overflow();
+        let name = replaced.as_ref().map_or("(overflow)", H::label);
+        Self { overflow: Err(Rejected::new(name, Reason::Overflow)), ..self }
     }
 
     /// The handle for `key`, which is not evicted while the lease lasts. Keep it until the call ends.
@@ -148,7 +153,10 @@ where
     }
 
     /// The handle for `key`, if there is one. This neither makes one nor counts as asking for it.
-    pub fn get(&self, key: &K) -> Option<H> {
+    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<H>
+    where
+        K: Borrow<Q>,
+    {
         self.store.get(key)
     }
 

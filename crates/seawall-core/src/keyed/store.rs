@@ -109,9 +109,15 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> Store<K, H> {
         Ok(entry.lease())
     }
 
-    pub(super) fn get(&self, key: &K) -> Option<H> {
-        let shard = self.shards[self.shard_index(self.hasher.hash_one(key))].lock();
-        let (Slot(entry), _) = shard.lists().find_map(|list| list.get_key_value(key))?;
+    pub(super) fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<H>
+    where
+        K: Borrow<Q>,
+    {
+        let hash = self.hasher.hash_one(key);
+        let shard = self.shards[self.shard_index(hash)].lock();
+        let is_key = |slot: &Slot<K, H>| slot.0.key.borrow() == key;
+        let (Slot(entry), _) =
+            shard.lists().find_map(|list| list.raw_entry().from_hash(hash, is_key))?;
         entry.handle.get().cloned()
     }
 

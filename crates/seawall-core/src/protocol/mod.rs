@@ -4,8 +4,9 @@
 //! permit follows a streaming body, and what a rejection or a timeout looks like to the caller.
 //! There is no default, because a generic one would count every HTTP 500 as a success.
 //!
-//! The traits here are sealed. Name them in bounds when you write code that is generic over a
-//! protocol; to change a judgement, use the protocol's `classify` method.
+//! Only Seawall implements the traits here, and their methods are not public API. Name them in bounds
+//! when you write code that is generic over a protocol; to change a judgement, use the protocol's
+//! `classify` method.
 
 mod boxed;
 mod judge;
@@ -34,7 +35,8 @@ pub trait Protocol: Clone + Sealed {
 #[diagnostic::on_unimplemented(
     message = "the protocol `{Self}` does not fit a service that returns `Result<{T}, {E}>`",
     label = "wrong protocol for this service",
-    note = "use `Axum` for routers and handlers, `Reqwest` for `reqwest::Client`, `HttpClient` for hyper, `GrpcClient` or `GrpcServer` for tonic, and `Boxed` or `Typed` for any other service"
+    note = "use `Axum` for routers and handlers, `Reqwest` for `reqwest::Client`, `HttpClient` for hyper, `GrpcClient` or `GrpcServer` for tonic, and `Boxed` or `Typed` for any other service",
+    note = "the protocols fit axum 0.8, reqwest 0.13, hyper 1 and tonic 0.14"
 )]
 pub trait Wraps<T, E>: Judges<<Self as Wraps<T, E>>::Response> {
     /// The response of the wrapped service. Wrapping again gives the same type.
@@ -122,7 +124,8 @@ pub trait Replays<Req>: Protocol {
 /// A protocol that can deliver a timeout.
 #[diagnostic::on_unimplemented(
     message = "the protocol `{Self}` cannot deliver a timeout for a service that returns `Result<{T}, {E}>`",
-    note = "the protocol must fit the service, and `Typed<E>` needs `E: From<TimedOut>`"
+    note = "use `Axum` for routers and handlers, `Reqwest` for `reqwest::Client`, `HttpClient` for hyper, `GrpcClient` or `GrpcServer` for tonic, and `Boxed` or `Typed` for any other service",
+    note = "the protocols fit axum 0.8, reqwest 0.13, hyper 1 and tonic 0.14, and `Typed<E>` needs `E: From<TimedOut>`"
 )]
 pub trait TimesOut<T, E>: Wraps<T, E> {
     #[doc(hidden)]
@@ -135,7 +138,7 @@ pub trait TimesOut<T, E>: Wraps<T, E> {
         &self,
         response: Self::Response,
         _deadline: Instant,
-        _timed_out: TimedOut,
+        _timed_out: &TimedOut,
     ) -> Self::Response {
         response
     }

@@ -64,6 +64,8 @@ impl Rejectable for Rejected {
 
 /// The protocol for any service with an error type of your own: every `Err` is a failure, and
 /// errors stay `E`. Neither a call nor a rejection allocates.
+///
+/// The service's own error must be `E`, so convert any other with `map_err`.
 pub struct Typed<E, J = ByDefault>(J, PhantomData<fn() -> E>);
 
 impl<E: Rejectable> Typed<E> {

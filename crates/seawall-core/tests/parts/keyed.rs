@@ -28,6 +28,10 @@ impl Sealed for Handle {}
 impl Keyable for Handle {
     type Snapshot = Activity;
 
+    fn label(&self) -> &str {
+        "handle"
+    }
+
     fn take_snapshot(&self) -> Activity {
         self.activity()
     }
@@ -121,6 +125,17 @@ fn the_overflow_is_made_for_the_first_key_or_given_or_refused() {
     assert_eq!([7, 8].map(|key| made.lease(key).unwrap().0), [7, 7]);
     assert_eq!((made.overflow().unwrap().0, made.snapshot().overflowed), (7, 2));
 
-    assert_eq!(sharing_an_overflow(0).overflow_to(Handle::new(&99)).lease(7).unwrap().0, 99);
-    assert_eq!(keyed(0).lease(7).unwrap_err().reason(), Reason::Overflow);
+    let given = sharing_an_overflow(0).overflow_to(Handle::new(&99));
+    assert_eq!(given.lease(7).unwrap().0, 99);
+    for (refusing, name) in [(keyed(0), "(overflow)"), (given.reject_overflow(), "handle")] {
+        let rejected = refusing.lease(7).unwrap_err();
+        assert_eq!((rejected.name(), rejected.reason()), (name, Reason::Overflow));
+    }
+}
+
+#[test]
+fn a_string_key_is_found_by_a_str() {
+    let keyed = Keyed::new(256, String::clone, |_| Handle::new(&1));
+    drop(keyed.lease("acme".to_owned()).unwrap());
+    assert_eq!(["acme", "other"].map(|key| keyed.get(key).is_some()), [true, false]);
 }

@@ -11,7 +11,6 @@ mod readiness;
 
 use std::time::Duration;
 
-use seawall_core::internal::Clock;
 use seawall_core::{BoxError, Reason, Rejected};
 
 fn secs(seconds: u64) -> Duration {
@@ -19,7 +18,7 @@ fn secs(seconds: u64) -> Duration {
 }
 
 fn rejected() -> Rejected {
-    Rejected::new("door".into(), Reason::Full, Clock::start())
+    Rejected::new("door", Reason::Full)
 }
 
 fn is_rejection<T>(result: Result<T, BoxError>) -> bool {

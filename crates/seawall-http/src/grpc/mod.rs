@@ -35,8 +35,8 @@ pub struct GrpcClient {
 /// The protocol for tonic's servers. Give the layers to `Server::layer`.
 ///
 /// A failure is a call that ends with no status, or UNKNOWN, DEADLINE_EXCEEDED, INTERNAL,
-/// UNAVAILABLE or DATA_LOSS. A rejection is a trailers-only UNAVAILABLE that names no dependency,
-/// and a timeout is DEADLINE_EXCEEDED.
+/// UNAVAILABLE or DATA_LOSS. A rejection is a trailers-only UNAVAILABLE, and a timeout is
+/// DEADLINE_EXCEEDED. Neither names a dependency.
 #[derive(Clone, Debug)]
 pub struct GrpcServer {
     rules: Rules,
@@ -110,7 +110,7 @@ macro_rules! grpc_protocol {
             B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
         {
             fn time_out(&self, timed_out: TimedOut) -> Result<Response, $error> {
-                Self::fail(deadline_exceeded(timed_out))
+                Self::fail(deadline_exceeded($side, timed_out))
             }
 
             follows_bodies!(TimesOut);
@@ -205,7 +205,7 @@ impl ErasedBody for Body {
 
 /// The last frame of a stream that ran out of time.
 pub(crate) fn expired(side: Side, timed_out: TimedOut) -> Result<Frame<Bytes>, BoxError> {
-    let status = deadline_exceeded(timed_out);
+    let status = deadline_exceeded(side, timed_out);
     if side == Side::Client {
         return Err(status.into());
     }
@@ -214,8 +214,10 @@ pub(crate) fn expired(side: Side, timed_out: TimedOut) -> Result<Frame<Bytes>, B
     Ok(Frame::trailers(trailers))
 }
 
-fn deadline_exceeded(timed_out: TimedOut) -> Status {
-    caused_by(Code::DeadlineExceeded, timed_out)
+/// A server's message goes to its clients, so it names no dependency.
+fn deadline_exceeded(side: Side, timed_out: TimedOut) -> Status {
+    let public = if side == Side::Server { TimedOut::new(timed_out.timeout()) } else { timed_out };
+    caused_by(Code::DeadlineExceeded, public)
 }
 
 fn caused_by(code: Code, error: impl Error + Send + Sync + 'static) -> Status {

@@ -124,7 +124,7 @@ impl Rules {
     }
 
     /// Has the body fail, and free its permits, if it has not ended by `deadline`.
-    pub(crate) fn limit<M: Message>(self, response: M, deadline: Instant, error: TimedOut) -> M {
+    pub(crate) fn limit<M: Message>(self, response: M, deadline: Instant, error: &TimedOut) -> M {
         if self.ends_at_head(&response)
             || Handle::find(&response, self).is_some_and(|tether| tether.limit(deadline, error))
         {
@@ -160,7 +160,7 @@ macro_rules! follows_bodies {
             &self,
             response: Self::Response,
             deadline: tokio::time::Instant,
-            timed_out: seawall_core::TimedOut,
+            timed_out: &seawall_core::TimedOut,
         ) -> Self::Response {
             self.rules.limit(response, deadline, timed_out)
         }

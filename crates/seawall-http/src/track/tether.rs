@@ -41,7 +41,7 @@ pub(super) trait Reach: Send + Sync {
     fn hold(&self, permit: &mut Option<Permit>);
 
     /// False if it declines.
-    fn limit(self: Arc<Self>, deadline: Instant, error: TimedOut) -> bool;
+    fn limit(self: Arc<Self>, deadline: Instant, error: &TimedOut) -> bool;
 }
 
 struct Tether<B>(Mutex<State<B>>);
@@ -87,14 +87,14 @@ impl<B: AnyBody> Reach for Tether<B> {
         }
     }
 
-    fn limit(self: Arc<Self>, deadline: Instant, error: TimedOut) -> bool {
+    fn limit(self: Arc<Self>, deadline: Instant, error: &TimedOut) -> bool {
         let mut state = self.0.lock();
         let open =
             if let Slot::Idle(body) = &mut state.slot { !body.call().has_ended() } else { false };
-        if !open || state.deadline.is_some_and(|(earlier, _)| earlier <= deadline) {
+        if !open || state.deadline.as_ref().is_some_and(|(earlier, _)| *earlier <= deadline) {
             return open;
         }
-        state.deadline = Some((deadline, error));
+        state.deadline = Some((deadline, error.clone()));
         drop(state);
 
         let mut alarm = Box::pin(Alarm::at(Some(deadline)));
@@ -117,9 +117,8 @@ impl<B: AnyBody> Wake for Tether<B> {
 impl<B: AnyBody> Tether<B> {
     fn expire_if_due(&self) {
         let mut state = self.0.lock();
-        let Some((_, error)) = state.deadline.filter(|&(at, _)| at <= Instant::now()) else {
-            return;
-        };
+        let due = state.deadline.as_ref().filter(|(at, _)| *at <= Instant::now());
+        let Some((_, error)) = due.cloned() else { return };
         // A reader that has the body out looks at the deadline when it puts it back.
         let mut body = match mem::replace(&mut state.slot, Slot::Expired(error)) {
             Slot::Idle(body) => body,
@@ -171,7 +170,7 @@ impl<B: AnyBody> Tethered<B> {
         http::Response::from_parts(parts, Self { tether, rules, size_hint, is_end_stream })
     }
 
-    pub(super) fn limit(&self, deadline: Instant, error: TimedOut) {
+    pub(super) fn limit(&self, deadline: Instant, error: &TimedOut) {
         Arc::clone(&self.tether).limit(deadline, error);
     }
 }

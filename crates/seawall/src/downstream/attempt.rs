@@ -1,6 +1,7 @@
 //! One attempt through a downstream's breaker, bulkhead and timeout.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use pin_project::pin_project;
 use seawall_bulkhead::Acquire;
 use seawall_core::internal::{on_panic, poll_yield};
 use seawall_core::protocol::{Judges, Protocol, TimesOut};
-use seawall_core::{Outcome, Permit, Rejected};
+use seawall_core::{Outcome, Permit, Rejected, TimedOut};
 use seawall_timeout::TimeoutFuture;
 use tokio::time::Instant;
 
@@ -101,8 +102,9 @@ impl<F, P: Protocol> State<F, P> {
             Err(rejected) => return Self::Rejected(rejected),
         };
         let rushed = time < terms.usual_time / 2;
+        let timed_out = TimedOut::named(Arc::clone(&downstream.0.name), time);
         Self::Sent {
-            call: TimeoutFuture::start(protocol.clone(), time, future),
+            call: TimeoutFuture::start(protocol.clone(), timed_out, future),
             permits: Some(Permits { breaker, bulkhead, rushed }),
         }
     }

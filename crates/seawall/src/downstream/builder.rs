@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_breaker::{CircuitBreaker, CircuitBreakerBuilder};
@@ -71,7 +72,7 @@ impl DownstreamBuilder {
         self
     }
 
-    /// Changes the breaker's settings.
+    /// Changes the breaker's settings. It keeps the downstream's name.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -84,7 +85,9 @@ impl DownstreamBuilder {
         mut self,
         change: impl FnOnce(CircuitBreakerBuilder) -> CircuitBreakerBuilder,
     ) -> Self {
+        let name = Arc::clone(&self.breaker.name);
         self.breaker = change(self.breaker);
+        self.breaker.name = name;
         self
     }
 
@@ -97,10 +100,9 @@ impl DownstreamBuilder {
         self
     }
 
-    /// Starts in shadow mode: the breaker and the limit count what they would have rejected, and
-    /// admit it. The timeout and overrides still apply.
-    pub fn shadow(mut self) -> Self {
-        self.shadow = true;
+    /// Whether to start in [shadow mode](Downstream::set_shadow). Default: no.
+    pub fn shadow(mut self, shadow: bool) -> Self {
+        self.shadow = shadow;
         self
     }
 

@@ -62,6 +62,7 @@ impl Downstream {
             bulkhead.set_shadow(true);
         }
         Self(Arc::new(Shared {
+            name: breaker.name().into(),
             breaker,
             bulkhead,
             limits: ArcSwap::from_pointee(limits),
@@ -74,6 +75,9 @@ impl Downstream {
     /// A downstream for each key, such as each host, with this one's settings and override. They
     /// follow this one through reloads, and are named `name/key`. The limit is for each key. In
     /// a pool each is a guest, which borrows shared permits and has no use of a floor.
+    ///
+    /// Each call of this makes downstreams of its own. To have two clients share a key's limit and
+    /// breaker, clone the [`Keyed`].
     ///
     /// ```
     /// # use seawall::{Boxed, Downstream, DownstreamLayer};
@@ -90,10 +94,21 @@ impl Downstream {
             .overflow_to(overflow)
     }
 
-    /// The downstreams that [`per_key`](Self::per_key) has made and not evicted, oldest first.
+    /// The downstreams that [`per_key`](Self::per_key) has made and not evicted, oldest first, each
+    /// with its key as text. That of the overflow is `(overflow)`, and two may have the same.
     pub fn keys(&self) -> Vec<(String, Self)> {
         let keys = self.0.control.lock().keys.clone();
         keys.into_iter().filter_map(|(key, shared)| Some((key, Self(shared.upgrade()?)))).collect()
+    }
+
+    /// In shadow mode the breaker and the limit count what they would have rejected, and admit it.
+    /// The timeout and overrides still apply.
+    ///
+    /// This reaches every [key](Self::per_key). It lasts until a registry next applies a config.
+    pub fn set_shadow(&self, shadow: bool) {
+        self.breaker().set_shadow(shadow);
+        self.bulkhead().set_shadow(shadow);
+        self.pass_settings_on();
     }
 
     pub(crate) fn settings(&self) -> Settings {
@@ -109,6 +124,10 @@ impl Downstream {
     #[cfg(feature = "config")]
     pub(crate) fn reconfigure(&self, settings: Settings) {
         self.adopt(settings);
+        self.pass_settings_on();
+    }
+
+    fn pass_settings_on(&self) {
         self.0.control.lock().reloads += 1;
         self.keys().iter().for_each(|(_, key)| self.pass_settings_to(key));
     }

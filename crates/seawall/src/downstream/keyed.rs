@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use seawall_core::internal::{Activity, Keys, Sealed};
+use seawall_core::internal::{Activity, CloneToWait, Keys, Sealed};
 use seawall_core::protocol::{Protocol, TimesOut};
 use seawall_core::{Keyable, Keyed, KeyedFuture, PerKey};
 use tower::Service;
@@ -14,6 +14,10 @@ impl Sealed for Downstream {}
 
 impl Keyable for Downstream {
     type Snapshot = DownstreamSnapshot;
+
+    fn label(&self) -> &str {
+        self.name()
+    }
 
     fn take_snapshot(&self) -> DownstreamSnapshot {
         self.snapshot()
@@ -46,7 +50,7 @@ pub struct KeyedDownstreamLayer<P, Req, C = ReplayByProtocol> {
     pub(super) replay: C,
 }
 
-seawall_core::__keyed_layer!(KeyedDownstreamLayer<P, Req, C> { protocol, keys, replay });
+seawall_core::__keyed_layer!(KeyedDownstreamLayer<P, Req, C> { protocol, keys, replay } for CloneToWait);
 
 impl<P, Req> KeyedDownstreamLayer<P, Req> {
     /// As [`DownstreamLayer::replay_with`].

@@ -62,6 +62,7 @@ use crate::{FleetView, Retries, RetryPolicy};
 pub struct Downstream(Arc<Shared>);
 
 struct Shared {
+    name: Arc<str>,
     breaker: CircuitBreaker,
     bulkhead: Bulkhead,
     limits: ArcSwap<Limits>,
@@ -93,7 +94,7 @@ impl Downstream {
 
     /// Its name, as it appears in rejections and logs.
     pub fn name(&self) -> &str {
-        self.0.breaker.name()
+        &self.0.name
     }
 
     /// A layer that protects a service. The service must be `Clone`, because each call takes a
@@ -113,7 +114,9 @@ impl Downstream {
         RunFuture::lazy(self.clone(), protocol, future)
     }
 
-    /// Its circuit breaker.
+    /// Its circuit breaker. An override or a mode that is set on this reaches neither the downstream's
+    /// keys nor its fleet, so use [`set_override`](Self::set_override) and
+    /// [`set_shadow`](Self::set_shadow).
     pub fn breaker(&self) -> &CircuitBreaker {
         &self.0.breaker
     }

@@ -46,6 +46,8 @@ impl<S: CloneToWait, P: Clone, C: Clone> Layer<S> for DownstreamLayer<P, C> {
     }
 }
 
+seawall_core::__not_a_layer!(Downstream);
+
 /// A service behind a [`Downstream`].
 ///
 /// It is always ready. Each call waits for the inner service's readiness itself, holding a permit

@@ -1,7 +1,7 @@
 use std::sync::{Arc, LazyLock};
 
+use seawall_core::internal::deadline_after;
 use seawall_core::internal::sync::Mutex;
-use seawall_core::internal::{Clock, deadline_after};
 use seawall_core::protocol::{Judges, Protocol};
 use seawall_core::{ConfigError, Outcome, Reason, Rejected};
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -11,8 +11,7 @@ use tower::retry::budget::Budget;
 use super::{Replay, ReplayByProtocol, ReplayWith, Retries, TokenBucket};
 
 /// Stands in for a failure that has been moved out of tower's hands, which tower then drops unread.
-static PLACEHOLDER: LazyLock<Rejected> =
-    LazyLock::new(|| Rejected::new("".into(), Reason::Full, Clock::start()));
+static PLACEHOLDER: LazyLock<Rejected> = LazyLock::new(|| Rejected::new("", Reason::Full));
 
 /// [`Retries`] as a policy for tower's `Retry`, around a service whose response is `R`.
 ///
