@@ -161,6 +161,40 @@ async fn a_servers_slow_reader_is_cut_off_without_blaming_the_handler() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_servers_body_that_is_never_read_is_a_failure_only_if_it_has_nothing_to_send() {
+    for (has_data, state) in [(true, (0, 1, 0)), (false, (0, 0, 1))] {
+        let (stack, (writer, body)) = (Stack::new(), feed());
+        let _unread = stack.pass(Axum::new(), Response::new(body)).await.unwrap();
+        if has_data {
+            writer.data("ready to send");
+        }
+        sleep(ms(20_001)).await;
+        assert_eq!((stack.state(), writer.is_closed()), (state, true));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_panics_as_its_deadline_drops_it_spares_the_runtime() {
+    struct Grenade;
+
+    impl Drop for Grenade {
+        fn drop(&mut self) {
+            panic!("the body was told to panic");
+        }
+    }
+
+    let (stack, (_writer, body), grenade) = (Stack::new(), feed(), Grenade);
+    let body = Body::new(body.map_frame(move |frame| {
+        let _held = &grenade;
+        frame
+    }));
+    let response = stack.pass(HttpClient::new(), Response::new(body)).await.unwrap();
+    sleep(ms(20_001)).await;
+    assert_eq!(stack.state(), (0, 0, 1));
+    assert!(TimedOut::find(&*text(response).await.unwrap_err()).is_some());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_servers_body_that_ends_short_is_a_failure() {
     let stack = Stack::new();
     let response = Response::builder().header("content-length", 9).body(feed().1).unwrap();

@@ -82,24 +82,6 @@ async fn time_in_the_queue_is_not_held_against_the_dependency() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_deadline_bounds_the_queue_and_blames_only_a_fair_attempt() {
-    let maps = fragile().limit(1).queue(9, HOUR).deadline(secs(1)).build().unwrap();
-    let (service, start) = (maps.layer(Boxed::new()).layer(Backend::default()), Instant::now());
-    let permit = maps.bulkhead().try_acquire().unwrap();
-    assert_eq!(reason(&service.clone().oneshot(Do::OK).await), Some(Reason::QueueTimeout));
-
-    let release = async {
-        sleep(ms(900)).await;
-        drop(permit);
-    };
-    assert!(timed_out(&tokio::join!(service.clone().oneshot(Do::Succeed(ms(200))), release).0));
-    assert_eq!((start.elapsed(), maps.breaker().state()), (secs(2), State::Closed));
-
-    assert!(timed_out(&service.oneshot(Do::Hang).await));
-    assert_eq!((start.elapsed(), maps.breaker().state()), (secs(3), State::Open));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_dripping_body_cannot_hold_its_permit_past_the_timeout() {
     let maps = Downstream::builder("maps").timeout(secs(1)).build().unwrap();
     let (writer, body) = feed();
@@ -182,31 +164,6 @@ fn a_bad_setting_is_refused_by_name() {
     ] {
         assert_eq!(builder.build().unwrap_err().field(), field);
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_call_whose_permit_comes_too_late_is_not_sent() {
-    let (maps, backend) =
-        (fragile().limit(1).queue(9, HOUR).deadline(secs(1)).build().unwrap(), Backend::default());
-    let permit = maps.bulkhead().try_acquire().unwrap();
-    let waiter = maps.layer(Boxed::new()).layer(backend.clone()).call(Do::OK);
-    sleep(secs(1)).await;
-    drop(permit);
-    assert_eq!((reason(&waiter.await), backend.calls()), (Some(Reason::QueueTimeout), 0));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_body_that_the_queue_left_no_time_for_is_no_failure() {
-    let maps = fragile().limit(1).queue(9, HOUR).deadline(secs(1)).build().unwrap();
-    let (permit, (_writer, body)) = (maps.bulkhead().try_acquire().unwrap(), feed());
-    let call =
-        maps.run(HttpClient::new(), async { Ok::<_, Infallible>(http::Response::new(body)) });
-    let release = async {
-        sleep(ms(950)).await;
-        drop(permit);
-    };
-    assert!(timed_out(&text(tokio::join!(call, release).0.unwrap()).await));
-    assert_eq!(maps.breaker().state(), State::Closed);
 }
 
 #[tokio::test(start_paused = true)]

@@ -202,6 +202,25 @@ async fn last_good_forgets_what_the_dependency_says_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn last_good_does_not_let_a_slow_answer_bring_back_what_is_gone() {
+    let protocol = Boxed::new().classify(|result: &Result<usize, BoxError>| {
+        result
+            .as_ref()
+            .is_err_and(|error| error.to_string() == "backend failed")
+            .then_some(Outcome::Success)
+    });
+    let service = ServiceBuilder::new()
+        .layer(FallbackLayer::last_good(protocol, |_: &Do| ()))
+        .layer(TimeoutLayer::new(Boxed::new(), secs(5)))
+        .service(Backend::default());
+    let ask = async |request| service.clone().oneshot(request).await.ok();
+
+    assert_eq!(tokio::join!(ask(Do::Succeed(secs(2))), ask(Do::Fail(secs(1)))), (Some(1), None));
+    assert_eq!(ask(Do::Hang).await, None);
+    assert_eq!([ask(Do::OK).await, ask(Do::Hang).await], [Some(4); 2]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rejected_secondary_does_not_hide_that_the_call_was_sent() {
     let full =
         BulkheadLayer::new(Boxed::new(), Bulkhead::new("spare", 0)).layer(Backend::default());

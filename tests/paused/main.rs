@@ -5,6 +5,7 @@ mod bodies;
 mod breaker_layer;
 mod bulkhead_layer;
 mod config;
+mod deadline;
 mod downstream;
 mod fallback;
 mod keyed;

@@ -167,6 +167,25 @@ async fn shadow_mode_set_in_code_reaches_every_key_until_the_next_config() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_part_in_shadow_mode_does_not_switch_off_the_other() {
+    let rejections = async |maps: &Downstream| {
+        let results = join_all((0..3).map(|_| call(maps, Do::Succeed(ms(10))))).await;
+        results.iter().map(reason).collect::<Vec<_>>()
+    };
+    let maps = touchy().limit(2).build().unwrap();
+    record(maps.breaker(), Outcome::Failure);
+    maps.breaker().set_shadow(true);
+    assert_eq!(rejections(&maps).await, [None, None, Some(Reason::Full)]);
+    assert_eq!(maps.snapshot().breaker.totals.shadowed, 2);
+
+    let maps = touchy().build().unwrap();
+    maps.bulkhead().set_limit(0);
+    maps.bulkhead().set_shadow(true);
+    call(&maps, Do::ERR).await.unwrap_err();
+    assert_eq!(rejections(&maps).await, [Some(Reason::Open); 3]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn timeouts_and_overrides_apply_in_shadow_mode() {
     let maps = touchy().shadow(true).build().unwrap();
     for _ in 0..2 {

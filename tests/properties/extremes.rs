@@ -55,6 +55,7 @@ enum Setting {
     Timeout(Duration),
     Deadline(Duration),
     Retries(Retries),
+    Backoff(Duration, Duration),
 }
 
 fn setting() -> impl Strategy<Value = Setting> {
@@ -69,7 +70,6 @@ fn setting() -> impl Strategy<Value = Setting> {
         .prop_map(|(first, max, jitter)| Cooldown::backoff(first, max).jitter(jitter));
     let retries = prop_oneof![
         count().prop_map(|attempts| Retries::new().attempts(attempts)),
-        (time(), time()).prop_map(|(first, max)| Retries::new().backoff(first, max)),
         (share(), count()).prop_map(|(ratio, burst)| Retries::new().budget(ratio, burst)),
     ];
     prop_oneof![
@@ -84,7 +84,8 @@ fn setting() -> impl Strategy<Value = Setting> {
         1 => (size(), time()).prop_map(|(length, wait)| Setting::Queue(length, wait)),
         1 => time().prop_map(Setting::Timeout),
         1 => time().prop_map(Setting::Deadline),
-        3 => retries.prop_map(Setting::Retries),
+        2 => retries.prop_map(Setting::Retries),
+        1 => (time(), time()).prop_map(|(first, max)| Setting::Backoff(first, max)),
     ]
 }
 
@@ -110,14 +111,28 @@ fn apply(builder: DownstreamBuilder, setting: Setting) -> Result<DownstreamBuild
         Setting::Timeout(timeout) => builder.timeout(timeout),
         Setting::Deadline(deadline) => builder.deadline(deadline),
         Setting::Retries(retries) => builder.retry(retries),
+        Setting::Backoff(first, max) => builder.retry(Retries::new().backoff(first, max)),
     })
 }
 
+impl Setting {
+    /// Whether it asks for a call to wait for over an hour.
+    fn is_patient(&self) -> bool {
+        match *self {
+            Self::Queue(_, time) | Self::Timeout(time) | Self::Backoff(_, time) => time > HOUR,
+            _ => false,
+        }
+    }
+}
+
 /// Plays health, an outage, a hang and a recovery. Returns how many of the first calls succeeded.
-async fn exercise(service: impl tower::Service<Do> + Clone) -> usize {
+/// Every call must end, unless the settings are `patient`.
+async fn exercise(service: impl tower::Service<Do> + Clone, patient: bool) -> usize {
     let wave = async |request| {
-        let call = |_| tokio::time::timeout(HOUR, service.clone().oneshot(request));
-        join_all((0..8).map(call)).await.iter().filter(|it| matches!(it, Ok(Ok(_)))).count()
+        let call = |_| tokio::time::timeout(HOUR * 1_000, service.clone().oneshot(request));
+        let ends = join_all((0..8).map(call)).await;
+        assert!(patient || ends.iter().all(Result::is_ok), "a call never ended");
+        ends.iter().filter(|it| matches!(it, Ok(Ok(_)))).count()
     };
     let successes = wave(Do::OK).await;
     for request in [Do::Succeed(ms(5)), Do::Fail(ms(300)), Do::Hang, Do::ERR, Do::Succeed(secs(2))]
@@ -138,6 +153,7 @@ proptest! {
         held_for in time(),
     ) {
         in_paused_time(async {
+            let patient = settings.iter().any(Setting::is_patient);
             let builder = settings.into_iter().try_fold(Downstream::builder("maps"), apply);
             let maps = match builder.and_then(DownstreamBuilder::build) {
                 Ok(maps) => maps,
@@ -146,9 +162,9 @@ proptest! {
             let layer = maps.layer(Boxed::new()).replay_with(|request: &Do| Some(*request));
             let service = ServiceBuilder::new().layer(layer).service(Backend::default());
             let admits = maps.bulkhead().limit() > 0;
-            assert_eq!(exercise(service.clone()).await > 0, admits);
+            assert_eq!(exercise(service.clone(), patient).await > 0, admits);
             maps.set_override(Override::Open, held_for);
-            exercise(service).await;
+            exercise(service, patient).await;
             let bulkhead = maps.snapshot().bulkhead;
             assert_eq!((bulkhead.in_flight, bulkhead.waiting), (0, 0));
         });
@@ -163,7 +179,7 @@ proptest! {
                 .layer(last_good.capacity(answers).max_age(age))
                 .layer(seawall::DownstreamLayer::keyed(Boxed::new(), keyed.clone()))
                 .service(Backend::default());
-            assert_eq!(exercise(service).await, 8);
+            assert_eq!(exercise(service, false).await, 8);
             assert!(keyed.snapshot().keys <= keys);
         });
     }

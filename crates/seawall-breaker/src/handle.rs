@@ -122,6 +122,13 @@ impl CircuitBreaker {
         self.0.with_machine(|machine| machine.set_shadow(shadow));
     }
 
+    /// Whether it is in shadow mode, with no override in force.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_shadowing(&self) -> bool {
+        self.0.summary.is_shadowing()
+    }
+
     /// Has a closed breaker go half-open for one call, unless an override holds it.
     #[doc(hidden)]
     pub fn ask_for_trial(&self) {

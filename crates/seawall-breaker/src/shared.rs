@@ -23,7 +23,7 @@ pub(crate) struct Shared {
     rejections: Counter,
     shadowed: Counter,
     pub(crate) outbox: Outbox<Transition>,
-    summary: Summary,
+    pub(crate) summary: Summary,
     clock: Clock,
     rejected: Rejected,
     locked: Mutex<Locked>,

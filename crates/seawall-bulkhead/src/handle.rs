@@ -106,6 +106,11 @@ impl Bulkhead {
         self.0.set_shadow(shadow);
     }
 
+    #[doc(hidden)]
+    pub fn is_shadowing(&self) -> bool {
+        self.0.is_shadowing()
+    }
+
     /// The most calls that it admits at once.
     pub fn limit(&self) -> usize {
         self.snapshot().limit

@@ -1,7 +1,9 @@
 //! The fallback that repeats the last good answer for a key.
 
-use std::hash::{Hash, RandomState};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use hashlink::LinkedHashMap;
@@ -19,14 +21,35 @@ const DEFAULT_CAPACITY: usize = 1024;
 /// Long enough for a restart or a failover, and short enough that a change is not hidden for long.
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(5 * 60);
 
+/// Keys share these by hash. A clash only keeps one answer in flight from being stored.
+const REMOVAL_SLOTS: u64 = 1024;
+
 /// The kind of fallback that [`FallbackLayer::last_good`] makes: answers of type `T`, by key `K`.
 pub struct LastGood<Req, K, T> {
     key: Arc<dyn Fn(&Req) -> K + Send + Sync>,
     capacity: usize,
     max_age: Duration,
     mark: Option<Arc<Mark<T>>>,
+    store: Arc<Store<K, T>>,
+}
+
+struct Store<K, T> {
+    contents: Mutex<Contents<K, T>>,
+    /// Counts the removals. `Relaxed`: a call that reads it too early only goes unstored.
+    removals: AtomicU64,
+}
+
+struct Contents<K, T> {
     /// Least recently used first. The keys come from outside, so the hasher is the keyed one.
-    answers: Arc<Mutex<LinkedHashMap<K, Stored<T>, RandomState>>>,
+    answers: LinkedHashMap<K, Stored<T>, RandomState>,
+    /// The number of each slot's last removal, so that a call from before it cannot undo it.
+    removed: HashMap<u64, u64>,
+}
+
+impl<K: Hash, T> Contents<K, T> {
+    fn slot(&self, key: &K) -> u64 {
+        self.answers.hasher().hash_one(key) % REMOVAL_SLOTS
+    }
 }
 
 type Mark<T> = dyn Fn(&mut T, Duration) + Send + Sync;
@@ -50,12 +73,13 @@ impl<P: Protocol, Req, K: Hash + Eq, T: Clone> FallbackLayer<P, LastGood<Req, K,
     ///     .max_age(Duration::from_secs(60));
     /// ```
     pub fn last_good(protocol: P, key: impl Fn(&Req) -> K + Send + Sync + 'static) -> Self {
+        let contents = Contents { answers: LinkedHashMap::default(), removed: HashMap::new() };
         let remedy = LastGood {
             key: Arc::new(key),
             capacity: DEFAULT_CAPACITY,
             max_age: DEFAULT_MAX_AGE,
             mark: None,
-            answers: Arc::default(),
+            store: Arc::new(Store { contents: Mutex::new(contents), removals: AtomicU64::new(0) }),
         };
         Self::with_remedy(protocol, remedy)
     }
@@ -84,16 +108,29 @@ impl<P: Protocol, Req, K: Hash + Eq, T: Clone> FallbackLayer<P, LastGood<Req, K,
 }
 
 impl<Req, K: Hash + Eq, T: Clone> LastGood<Req, K, T> {
-    fn store(&self, key: K, answer: &T) {
+    /// Stores the answer, unless its key was removed after its call saw `removals`.
+    fn store(&self, key: K, removals: u64, answer: &T) {
         let stored = (Arc::new(answer.clone()), Instant::now());
-        let mut answers = self.answers.lock();
+        let mut contents = self.store.contents.lock();
+        if contents.removed.get(&contents.slot(&key)).is_some_and(|&last| last > removals) {
+            return;
+        }
+        let answers = &mut contents.answers;
         let _replaced = answers.insert(key, stored);
         let _evicted = (answers.len() > self.capacity).then(|| answers.pop_front());
-        drop(answers);
+        drop(contents);
+    }
+
+    fn remove(&self, key: &K) {
+        let mut contents = self.store.contents.lock();
+        let slot = contents.slot(key);
+        contents.removed.insert(slot, self.store.removals.fetch_add(1, Ordering::Relaxed) + 1);
+        let _removed = contents.answers.remove(key);
+        drop(contents);
     }
 
     fn load(&self, key: &K) -> Option<(T, Duration)> {
-        let (answer, stored_at) = self.answers.lock().to_back(key).cloned()?;
+        let (answer, stored_at) = self.store.contents.lock().answers.to_back(key).cloned()?;
         let age = stored_at.elapsed();
         let mut answer = (age <= self.max_age).then(|| T::clone(&answer))?;
         if let Some(mark) = &self.mark {
@@ -107,25 +144,24 @@ impl<Req, K, T> Sealed for LastGood<Req, K, T> {}
 
 impl<P: Protocol, Req, K: Hash + Eq, T: Clone> Remedy<P> for LastGood<Req, K, T> {
     type Response = T;
-    type Note = K;
+    /// The key, and the count of removals as the call began.
+    type Note = (K, u64);
 
     fn observe(
         &self,
-        key: K,
+        (key, removals): (K, u64),
         outcome: Outcome,
         result: Result<T, P::Error>,
     ) -> Result<T, P::Error> {
         match (outcome, &result) {
-            (Outcome::Success, Ok(answer)) => self.store(key, answer),
-            (Outcome::Success, Err(_)) => {
-                let _removed = self.answers.lock().remove(&key);
-            }
+            (Outcome::Success, Ok(answer)) => self.store(key, removals, answer),
+            (Outcome::Success, Err(_)) => self.remove(&key),
             _ => {}
         }
         result
     }
 
-    fn recover(&self, key: K, failure: Failure<T, P::Error>) -> Recovery<T, P::Error> {
+    fn recover(&self, (key, _): (K, u64), failure: Failure<T, P::Error>) -> Recovery<T, P::Error> {
         match self.load(&key) {
             Some((response, age)) => Recovery::Stored { response, age },
             None => Recovery::Declined(failure.into_result()),
@@ -134,15 +170,15 @@ impl<P: Protocol, Req, K: Hash + Eq, T: Clone> Remedy<P> for LastGood<Req, K, T>
 }
 
 impl<P: Protocol, Req, K: Hash + Eq, T: Clone> RemedyFor<P, Req> for LastGood<Req, K, T> {
-    fn note(&self, request: &Req) -> K {
-        (self.key)(request)
+    fn note(&self, request: &Req) -> (K, u64) {
+        ((self.key)(request), self.store.removals.load(Ordering::Relaxed))
     }
 }
 
 impl<Req, K, T> Clone for LastGood<Req, K, T> {
     fn clone(&self) -> Self {
-        let (key, answers) = (Arc::clone(&self.key), Arc::clone(&self.answers));
-        Self { key, answers, mark: self.mark.clone(), ..*self }
+        let (key, store) = (Arc::clone(&self.key), Arc::clone(&self.store));
+        Self { key, store, mark: self.mark.clone(), ..*self }
     }
 }
 

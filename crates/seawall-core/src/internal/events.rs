@@ -54,8 +54,8 @@ impl<E> Outbox<E> {
 
 crate::__debug_by_name!(Outbox<E>);
 
-/// A listener runs inside some unlucky caller's call, which its panic must not fail. The panic
-/// hook has reported it by the time that it is caught.
-fn contain(listener: impl FnOnce()) {
-    drop(catch_unwind(AssertUnwindSafe(listener)));
+/// Runs foreign code inside some unlucky caller's call, or the runtime's timer, which its panic must
+/// not fail. The panic hook has reported it by the time that it is caught.
+pub fn contain(work: impl FnOnce()) {
+    drop(catch_unwind(AssertUnwindSafe(work)));
 }

@@ -17,7 +17,7 @@ pub use tower::load::Load;
 
 pub use self::admitted::{Admitted, poll_yield};
 pub use self::causes::causes;
-pub use self::events::{Listener, Outbox};
+pub use self::events::{Listener, Outbox, contain};
 pub use self::gate::{Gate, Gated, WhenShut};
 pub use self::guard::{Guard, Hold, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{Spot, Watchers};

@@ -74,6 +74,9 @@ impl<Req, K, F: Fn(&Req) -> K + Send + Sync + 'static> KeyOf<Req, K> for F {
 /// asked for it for a while. So a flood of new keys can neither reset a limit nor close a breaker.
 /// When nothing can be evicted, new keys share one overflow handle.
 ///
+/// Each key needs a bulkhead of its own, since one that keys share pins them all while it is in use.
+/// To cap them together, make them a pool's guests.
+///
 /// Give it to a layer's `keyed` constructor, or take a [`lease`](Self::lease) by hand.
 pub struct Keyed<Req, K, H> {
     key: Arc<dyn KeyOf<Req, K>>,

@@ -1,4 +1,4 @@
-//! Who was the slow one, when a client's deadline passes while nobody is waiting on the body.
+//! Who was the slow one, when a deadline passes while nobody is waiting on the body.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,9 +29,9 @@ pub(super) enum Backlog {
 }
 
 impl Backlog {
-    /// Reads what is ready, without waiting. For a reader that has `started`, any data is a backlog.
-    pub(super) fn of<B: AnyBody>(body: &mut Tracked<B>, started: bool) -> Self {
-        let enough = if started { 1 } else { STILL_SENDING_BYTES };
+    /// Reads what is ready, without waiting. Unless `any_data` is a backlog, a little is not.
+    pub(super) fn of<B: AnyBody>(body: &mut Tracked<B>, any_data: bool) -> Self {
+        let enough = if any_data { 1 } else { STILL_SENDING_BYTES };
         // This runs in the runtime's timer, which a body's panic must not reach.
         catch_unwind(AssertUnwindSafe(|| Self::read(body, enough))).unwrap_or(Self::None)
     }

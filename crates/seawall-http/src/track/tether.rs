@@ -12,8 +12,8 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use seawall_core::internal::Alarm;
 use seawall_core::internal::sync::Mutex;
+use seawall_core::internal::{Alarm, contain};
 use seawall_core::{BoxError, Permit, TimedOut, Verdict};
 use tokio::time::Instant;
 
@@ -130,8 +130,9 @@ impl<B: AnyBody> Tether<B> {
 
         // A slow reader must not trip a breaker, whether it is our caller or a remote client.
         let backlog = match (&reader, body.call().rules().side) {
-            (Reader::Waiting(_), _) | (Reader::NotStarted, Side::Server) => Backlog::None,
+            (Reader::Waiting(_), _) => Backlog::None,
             (Reader::Busy, Side::Server) => Backlog::Some,
+            (Reader::NotStarted, Side::Server) => Backlog::of(&mut body, true),
             (_, Side::Client) => Backlog::of(&mut body, matches!(reader, Reader::Busy)),
         };
         match backlog {
@@ -139,7 +140,7 @@ impl<B: AnyBody> Tether<B> {
             Backlog::Some => {}
             Backlog::Whole(frames) => self.0.lock().slot = Slot::Arrived(frames),
         }
-        drop(body);
+        contain(|| drop(body));
         if let Reader::Waiting(waker) = reader {
             waker.wake();
         }

@@ -13,6 +13,7 @@ use seawall_core::{Outcome, Permit, Rejected, TimedOut};
 use seawall_timeout::TimeoutFuture;
 use tokio::time::Instant;
 
+use super::rushed::{excuse_timeouts, is_rushed};
 use super::{Downstream, Terms};
 
 /// The future of [`Downstream::run`]. Dropping it cancels the call.
@@ -46,8 +47,6 @@ enum State<F, P> {
 struct Permits {
     breaker: Permit,
     bulkhead: Permit,
-    /// The deadline left this attempt too little time for a timeout to be the dependency's fault.
-    rushed: bool,
 }
 
 seawall_core::__debug_by_name!(RunFuture<F, P>);
@@ -68,15 +67,19 @@ impl<F, P: Protocol> State<F, P> {
     /// the bulkhead's, so that time in the queue is never held against the dependency, and a call
     /// is not sent to one that was found sick while it waited.
     fn enter(downstream: &Downstream, protocol: &P, terms: Terms, future: F) -> Self {
-        match downstream.breaker().check() {
-            Ok(true) => {}
-            Ok(false) => {
-                return Self::send(downstream, protocol, terms, future, Ok(Permit::inert()));
+        let (breaker, bulkhead) = (downstream.breaker(), downstream.bulkhead());
+        // What a breaker in shadow mode lets through must still pass a bulkhead that is not.
+        if !breaker.is_shadowing() || bulkhead.is_shadowing() {
+            match breaker.check() {
+                Ok(false) if bulkhead.is_shadowing() => {
+                    return Self::send(downstream, protocol, terms, future, Ok(Permit::inert()));
+                }
+                Ok(_) => {}
+                Err(rejected) => return Self::Rejected(rejected),
             }
-            Err(rejected) => return Self::Rejected(rejected),
         }
         let Terms { queue_length, queue_wait, deadline, .. } = terms;
-        let mut acquire = downstream.bulkhead().acquire(queue_length, within(queue_wait, deadline));
+        let mut acquire = bulkhead.acquire(queue_length, within(queue_wait, deadline));
         match acquire.start() {
             Some(permit) => Self::send(downstream, protocol, terms, future, permit),
             None => Self::Queued { acquire, downstream: downstream.clone(), terms, future },
@@ -94,19 +97,40 @@ impl<F, P: Protocol> State<F, P> {
         let both = bulkhead.and_then(|bulkhead| match time {
             Duration::ZERO => Err(downstream.bulkhead().too_late()),
             // What shadow mode lets through would not have been sent, so neither part hears of it.
-            _ if bulkhead.is_inert() => Ok((Permit::inert(), bulkhead)),
+            _ if bulkhead.is_inert() && downstream.breaker().is_shadowing() => {
+                Ok((Permit::inert(), bulkhead))
+            }
             _ => Ok((downstream.breaker().try_acquire()?, bulkhead)),
         });
-        let (breaker, bulkhead) = match both {
-            Ok(permits) => permits,
+        let [breaker, bulkhead] = match both {
+            Ok((breaker, bulkhead)) if is_rushed(time, terms.usual_time) => {
+                [breaker, bulkhead].map(|permit| excuse_timeouts(permit, downstream))
+            }
+            Ok((breaker, bulkhead)) => [breaker, bulkhead],
             Err(rejected) => return Self::Rejected(rejected),
         };
-        let rushed = time < terms.usual_time / 2;
         let timed_out = TimedOut::named(Arc::clone(&downstream.0.name), time);
         Self::Sent {
             call: TimeoutFuture::start(protocol.clone(), timed_out, future),
-            permits: Some(Permits { breaker, bulkhead, rushed }),
+            permits: Some(Permits { breaker, bulkhead }),
         }
+    }
+
+    fn send_after_waiting(
+        downstream: &Downstream,
+        protocol: &P,
+        terms: Terms,
+        future: F,
+        bulkhead: Result<Permit, Rejected>,
+    ) -> Self {
+        let Terms { timeout, deadline, usual_time, .. } = terms;
+        if bulkhead.is_ok()
+            && is_rushed(within(timeout, deadline), usual_time)
+            && downstream.0.last_miss.is_recent(usual_time)
+        {
+            return Self::Rejected(downstream.bulkhead().too_late());
+        }
+        Self::send(downstream, protocol, terms, future, bulkhead)
     }
 }
 
@@ -120,12 +144,8 @@ impl Permits {
         protocol: &P,
         result: Result<R, P::Error>,
     ) -> Result<R, P::Error> {
-        let mut verdict = protocol.verdict(&result);
-        if self.rushed && verdict.is_timeout() {
-            verdict = Outcome::Cancelled.into();
-        }
-        // A rushed call is judged by its head, since its body may not have had time either.
-        if result.is_err() || self.rushed {
+        let verdict = protocol.verdict(&result);
+        if result.is_err() {
             self.breaker.record(verdict);
             self.bulkhead.record(verdict);
         }
@@ -170,7 +190,7 @@ where
                     State::enter(&downstream, protocol, downstream.terms(), future)
                 }
                 (StateOwned::Queued { downstream, terms, future, .. }, Some(permit)) => {
-                    State::send(&downstream, protocol, terms, future, permit)
+                    State::send_after_waiting(&downstream, protocol, terms, future, permit)
                 }
                 (StateOwned::Rejected(rejected), _) => {
                     return Poll::Ready(protocol.reject(rejected));

@@ -11,6 +11,7 @@ use seawall_core::internal::sync::Mutex;
 use seawall_core::{ConfigError, KeyOf, Keyed};
 use seawall_fallback::FallbackCounter;
 
+use super::rushed::LastMiss;
 use super::{Downstream, Limits, Order, Shared};
 use crate::FleetView;
 use crate::retry::TokenBucket;
@@ -68,6 +69,7 @@ impl Downstream {
             limits: ArcSwap::from_pointee(limits),
             bucket: Arc::new(TokenBucket::new(&limits.retries.unwrap_or_default())),
             fallbacks,
+            last_miss: LastMiss::default(),
             control: Mutex::default(),
         }))
     }

@@ -7,6 +7,7 @@ mod keyed;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
 mod order;
+mod rushed;
 mod service;
 
 use std::fmt;
@@ -68,6 +69,7 @@ struct Shared {
     limits: ArcSwap<Limits>,
     bucket: Arc<TokenBucket>,
     fallbacks: FallbackCounter,
+    last_miss: rushed::LastMiss,
     control: Mutex<Control>,
 }
 
