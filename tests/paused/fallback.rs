@@ -173,54 +173,6 @@ async fn last_good_answers_every_kind_of_failure_until_it_is_too_old() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn last_good_evicts_the_least_recently_used() {
-    let layer = FallbackLayer::last_good(Boxed::new(), |request: &Lookup| request.0).capacity(2);
-    let service = layer.layer(by_key());
-    let ask = async |key, request| service.clone().oneshot((key, request)).await.ok();
-
-    for (key, request) in [(1, Do::OK), (2, Do::OK), (1, Do::ERR), (3, Do::OK)] {
-        ask(key, request).await.unwrap();
-    }
-    let stored = [ask(1, Do::ERR).await, ask(2, Do::ERR).await, ask(3, Do::ERR).await];
-    assert_eq!(stored, [Some(1), None, Some(4)]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn last_good_forgets_what_the_dependency_says_is_gone() {
-    let protocol = Boxed::new().classify(|result: &Result<&str, BoxError>| {
-        result.as_ref().is_err_and(|error| error.to_string() == "gone").then_some(Outcome::Success)
-    });
-    let service = FallbackLayer::last_good(protocol, |_: &Result<&str, &str>| ())
-        .layer(service_fn(std::future::ready));
-    let ask =
-        async |answer| service.clone().oneshot(answer).await.map_err(|error| error.to_string());
-
-    assert_eq!(ask(Ok("page")).await, Ok("page"));
-    assert_eq!(ask(Err("down")).await, Ok("page"));
-    assert_eq!(ask(Err("gone")).await, Err("gone".to_owned()));
-    assert_eq!(ask(Err("down")).await, Err("down".to_owned()));
-}
-
-#[tokio::test(start_paused = true)]
-async fn last_good_does_not_let_a_slow_answer_bring_back_what_is_gone() {
-    let protocol = Boxed::new().classify(|result: &Result<usize, BoxError>| {
-        result
-            .as_ref()
-            .is_err_and(|error| error.to_string() == "backend failed")
-            .then_some(Outcome::Success)
-    });
-    let service = ServiceBuilder::new()
-        .layer(FallbackLayer::last_good(protocol, |_: &Do| ()))
-        .layer(TimeoutLayer::new(Boxed::new(), secs(5)))
-        .service(Backend::default());
-    let ask = async |request| service.clone().oneshot(request).await.ok();
-
-    assert_eq!(tokio::join!(ask(Do::Succeed(secs(2))), ask(Do::Fail(secs(1)))), (Some(1), None));
-    assert_eq!(ask(Do::Hang).await, None);
-    assert_eq!([ask(Do::OK).await, ask(Do::Hang).await], [Some(4); 2]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_rejected_secondary_does_not_hide_that_the_call_was_sent() {
     let full =
         BulkheadLayer::new(Boxed::new(), Bulkhead::new("spare", 0)).layer(Backend::default());

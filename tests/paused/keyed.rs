@@ -56,15 +56,6 @@ async fn a_flood_of_keys_neither_resets_a_limit_nor_closes_a_breaker() {
 }
 
 #[test]
-fn the_least_recently_used_key_makes_way() {
-    let keyed = bulkheads(3, 1);
-    for key in [1, 2, 3, 1, 4] {
-        keyed.lease(key).unwrap();
-    }
-    assert_eq!([1, 2, 3, 4].map(|key| keyed.get(&key).is_some()), [true, false, true, true]);
-}
-
-#[test]
 fn keys_overflow_only_while_nothing_at_all_can_be_evicted() {
     let keyed = bulkheads(1_000, 1);
     let mut leases: Vec<_> = (0..1_000).map(|key| keyed.lease(key).unwrap()).collect();
@@ -89,15 +80,6 @@ async fn the_overflow_can_be_chosen_or_refused() {
     let service = BulkheadLayer::keyed(Boxed::new(), refused.clone()).layer(backend());
     assert_eq!(reason(&service.oneshot((1, Do::OK)).await), Some(Reason::Overflow));
     assert_eq!((refused.snapshot().keys, refused.snapshot().overflowed), (0, 1));
-}
-
-#[test]
-fn a_permit_that_outlives_its_lease_still_pins_the_key() {
-    let keyed = bulkheads(1, 1).reject_overflow();
-    let permit = keyed.lease(1).unwrap().try_acquire().unwrap();
-    assert!(keyed.lease(2).is_err());
-    drop(permit);
-    assert!(keyed.lease(2).is_ok());
 }
 
 #[tokio::test(start_paused = true)]

@@ -108,3 +108,16 @@ async fn a_key_is_evicted_only_if_a_new_breaker_would_do_the_same() {
     assert!(!is_evicted(CircuitBreaker::ask_for_trial));
     assert!(!is_evicted(|it| record(it, 1, Verdict::TIMEOUT)));
 }
+
+#[test]
+fn it_reports_its_name_its_override_and_its_mode() {
+    let breaker = touchy();
+    assert_eq!(format!("{breaker:?}"), r#"CircuitBreaker { name: "test", .. }"#);
+    breaker.set_shadow(true);
+    assert!(breaker.is_shadowing());
+    for (state, text) in [(Override::Open, "open"), (Override::Closed, "closed")] {
+        breaker.set_override(state, Duration::MAX);
+        assert_eq!(breaker.snapshot().overridden.unwrap().state.to_string(), text);
+        assert!(!breaker.is_shadowing());
+    }
+}

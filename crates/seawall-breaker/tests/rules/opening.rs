@@ -175,3 +175,20 @@ async fn a_success_belongs_to_the_second_in_which_it_came() {
         assert_eq!(breaker.snapshot().counts.calls, 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn slow_calls_enter_and_leave_a_time_window() {
+    let trip = Trip::rate(0.5, Window::time(ms(2_000))).min_calls(2).or_slow(ms(100), 1.0);
+    let breaker = builder(trip).build().unwrap();
+    let slow_call = async || {
+        let mut permit = breaker.try_acquire().unwrap();
+        pass(101).await;
+        permit.record(S);
+    };
+    slow_call().await;
+    pass(2_000).await;
+    slow_call().await;
+    assert_eq!((breaker.state(), breaker.snapshot().counts.slow), (State::Closed, 1));
+    slow_call().await;
+    assert_eq!(breaker.state(), State::Open);
+}

@@ -60,3 +60,14 @@ async fn an_overdue_trial_reopens_it_and_an_older_call_does_not() {
     pass(1).await;
     assert_eq!(breaker.state(), State::Open);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_overdue_call_that_succeeds_in_a_calm_spell_does_not_end_the_streak() {
+    let breaker = opens_after(2);
+    let mut overdue = breaker.try_acquire().unwrap();
+    pass(1_000).await;
+    assert_eq!(breaker.state(), State::Closed);
+    overdue.record(S);
+    record(&breaker, 1, F);
+    assert_eq!(breaker.state(), State::Open);
+}

@@ -1,11 +1,14 @@
 //! The bulkhead's rules, through its handle and its layer, in paused time.
 
-mod adaptive;
+mod keyed;
 mod limit;
 mod pool;
 mod pool_gain;
 mod queue;
 mod readiness;
+mod shadow;
+mod sizing;
+mod workloads;
 
 use seawall_bulkhead::Bulkhead;
 use seawall_core::Permit;

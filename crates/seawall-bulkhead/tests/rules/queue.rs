@@ -32,6 +32,28 @@ async fn the_line_is_served_in_order_and_nobody_jumps_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_freed_permit_goes_to_the_line_whatever_its_length() {
+    for length in 1..=3 {
+        let bulkhead = Bulkhead::new("test", 1);
+        let permit = fill(&bulkhead);
+        let line: Vec<_> = (0..length).map(|_| wait(&bulkhead)).collect();
+        drop(permit);
+        assert!(line[0].is_woken() && bulkhead.try_acquire().is_err());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_is_started_early_answers_at_once_or_holds_its_place() {
+    let bulkhead = Bulkhead::new("test", 1);
+    let [mut admitted, mut waits, mut rejected] = [(); 3].map(|()| bulkhead.acquire(1, WAIT));
+    let permit = admitted.start().unwrap().unwrap();
+    assert!(waits.start().is_none() && rejected.start().unwrap().is_err());
+    drop(permit);
+    assert_eq!(bulkhead.in_flight(), 1);
+    drop(waits.await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_line_is_bounded_in_length_and_in_wait() {
     let (bulkhead, start) = (Bulkhead::new("test", 0), Instant::now());
     let line = [(); 3].map(|()| wait(&bulkhead));

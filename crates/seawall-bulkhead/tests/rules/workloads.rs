@@ -206,28 +206,6 @@ async fn calls_that_take_no_time_at_all_are_fine() {
     assert_eq!(world.rejected, 0);
 }
 
-#[test]
-fn its_bounds_are_checked_and_hold_for_set_limit() {
-    let new = || Bulkhead::adaptive_builder("test");
-    for (builder, field) in [
-        (new().min_limit(0), "min_limit"),
-        (new().min_limit(6).max_limit(5), "min_limit"),
-        (new().initial_limit(1_001), "initial_limit"),
-    ] {
-        assert_eq!(builder.build().unwrap_err().field(), field);
-    }
-    let bulkhead = new().min_limit(5).max_limit(10).build().unwrap();
-    assert_eq!(
-        (bulkhead.limit(), bulkhead.snapshot().adaptive, bulkhead.snapshot().baseline),
-        (10, true, None)
-    );
-    for (asked, limit) in [(0, 5), (7, 7), (usize::MAX, 10)] {
-        bulkhead.set_limit(asked);
-        assert_eq!(fill(&bulkhead).len(), limit);
-    }
-    assert!(!Bulkhead::new("test", 1).snapshot().adaptive);
-}
-
 #[tokio::test(start_paused = true)]
 async fn calls_that_take_a_minute_are_not_taken_for_hung_ones() {
     let mut world = World::new();
