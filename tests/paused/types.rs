@@ -27,13 +27,15 @@ fn every_service_can_be_named_cloned_shared_and_printed() {
     }
     let bulkhead = || BulkheadLayer::new(Reqwest::new(), Bulkhead::new("maps", 1));
     let hosts = || Keyed::new(1, key::host(), |host| Downstream::new(host));
+    // Behind two references, `Layer::layer` must not be taken for the downstream's own.
+    let maps = &&Downstream::new("maps");
     named! {
         CircuitBreakerService<Reqwest> = CircuitBreakerLayer::new(Reqwest::new(), CircuitBreaker::new("maps"));
         BulkheadService<Reqwest> = bulkhead();
         QueueService<Reqwest> = bulkhead().queue(1, HOUR);
         TimeoutService<Reqwest> = TimeoutLayer::new(Reqwest::new(), HOUR);
         WholeBodyService<Reqwest> = WholeBodyLayer::new(Reqwest::new(), 1);
-        DownstreamService<Reqwest> = Downstream::new("maps").layer(Reqwest::new());
+        DownstreamService<Reqwest> = maps.layer(Reqwest::new());
         KeyedService<KeyedDownstreamLayer<Reqwest, Request>> = DownstreamLayer::keyed(Reqwest::new(), hosts());
         FallbackService<Reqwest, Stale> = StaleLayer::new(Reqwest::new());
         FallbackService<Reqwest, Handler<Reqwest, reqwest::Response>> =

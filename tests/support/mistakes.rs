@@ -26,8 +26,10 @@ fn no_protocol() {
 }
 
 //~ a `seawall::Downstream` is not a layer until it has a protocol
-fn a_handle_for_a_layer() {
+//~ doesn't satisfy `_: GivenAProtocolToMakeALayer`
+fn a_handle_for_a_layer() -> Router {
     ServiceBuilder::new().layer(Downstream::new("maps")).service(reqwest::Client::new());
+    Router::new().layer(Downstream::new("api"))
 }
 
 //~ expected `Result<Response, Box<

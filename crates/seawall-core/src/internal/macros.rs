@@ -52,7 +52,11 @@ macro_rules! __debug_by_name {
 macro_rules! __not_a_layer {
     ($handle:ty) => {
         #[doc(hidden)]
-        impl<S: $crate::internal::NeedsProtocol<$handle>> $crate::internal::Layer<S> for $handle {
+        impl<S> $crate::internal::Layer<S> for $handle
+        where
+            // The lifetime puts off the error until the impl is used.
+            for<'never> $handle: $crate::internal::GivenAProtocolToMakeALayer,
+        {
             type Service = S;
 
             fn layer(&self, inner: S) -> S {

@@ -39,11 +39,12 @@ pub trait CloneToWait: Clone {}
 #[diagnostic::do_not_recommend]
 impl<S: Clone> CloneToWait for S {}
 
-/// Nothing implements this. It gives the error for a handle that is used as a layer.
+/// Nothing implements this. It gives the error for a handle that is used as a layer. From a method
+/// call the compiler shows only its name.
 #[diagnostic::on_unimplemented(
-    message = "a `{H}` is not a layer until it has a protocol",
-    label = "this needs a layer, and was given a handle",
+    message = "a `{Self}` is not a layer until it has a protocol",
+    label = "a handle was given where a layer is needed",
     note = "use `downstream.layer(protocol)`, `CircuitBreakerLayer::new(protocol, breaker)` or `BulkheadLayer::new(protocol, bulkhead)`",
     note = "the protocol is `Axum::new()` for a router, `Reqwest::new()` or `HttpClient::new()` for a client, or `Boxed::new()` for any other service"
 )]
-pub trait NeedsProtocol<H>: Sealed {}
+pub trait GivenAProtocolToMakeALayer {}
