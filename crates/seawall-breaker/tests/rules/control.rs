@@ -110,6 +110,12 @@ async fn a_key_is_evicted_only_if_a_new_breaker_would_do_the_same() {
 }
 
 #[test]
+fn an_overflow_that_is_refused_keeps_its_name() {
+    let keyed = Keyed::new(0, u32::clone, |_| touchy()).overflow_to(CircuitBreaker::new("rest"));
+    assert_eq!(keyed.reject_overflow().lease(1).unwrap_err().name(), "rest");
+}
+
+#[test]
 fn it_reports_its_name_its_override_and_its_mode() {
     let breaker = touchy();
     assert_eq!(format!("{breaker:?}"), r#"CircuitBreaker { name: "test", .. }"#);

@@ -152,6 +152,7 @@ fn threads_never_exceed_the_total_or_deny_a_floor() {
     let pool = names.iter().fold(Pool::builder("test"), |pool, name| pool.partition(name, 1));
     let (pool, held) = (pool.shared(2).build().unwrap(), AtomicUsize::new(0));
     let partitions = pool.partitions();
+    assert_eq!(partitions.iter().map(Bulkhead::name).collect::<Vec<_>>(), names);
     std::thread::scope(|scope| {
         for bulkhead in &partitions {
             scope.spawn(|| {
@@ -165,4 +166,13 @@ fn threads_never_exceed_the_total_or_deny_a_floor() {
         }
     });
     assert_eq!((pool.snapshot().in_flight, fill(&pool.guest("last", 9)).len()), (0, 2));
+}
+
+#[test]
+fn a_pool_and_a_bulkhead_print_their_names() {
+    let (pool, a, _) = pool();
+    assert_eq!(
+        format!("{pool:?} {a:?}"),
+        r#"Pool { name: "test", .. } Bulkhead { name: "a", .. }"#
+    );
 }

@@ -87,6 +87,18 @@ async fn a_parked_caller_is_woken_and_rejected_when_shadow_mode_ends() {
     assert_eq!(reason(&call.await), Some(Reason::Full));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_full_bulkhead_leaves_the_inner_service_alone_until_a_permit_is_free() {
+    let (bulkhead, (inner, mut handle)) = (Bulkhead::new("test", 0), unready());
+    handle.send_error("polled");
+    let mut service = BulkheadLayer::new(Boxed::new(), bulkhead.clone()).layer(inner);
+    assert_eq!(reason(&service.ready().await.unwrap().call(()).await), Some(Reason::Full));
+
+    service.ready().await.unwrap();
+    bulkhead.set_limit(1);
+    assert_eq!(service.call(()).await.unwrap_err().to_string(), "polled");
+}
+
 #[test]
 fn a_partition_that_can_borrow_waits_for_its_service() {
     let pool = Pool::builder("test").shared(2).build().unwrap();

@@ -57,7 +57,7 @@ fn a_sibling_is_sized_alike_and_each_can_be_resized_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_adaptive_limit_hears_of_heads_verdicts_and_calls_held_back() {
+async fn an_adaptive_limit_hears_of_heads_and_verdicts() {
     let bulkhead = Bulkhead::adaptive("test");
     for _ in 0..10 {
         let mut permits = fill(&bulkhead);
@@ -74,4 +74,28 @@ async fn an_adaptive_limit_hears_of_heads_verdicts_and_calls_held_back() {
         fill(&bulkhead).iter_mut().for_each(|permit| permit.record(Verdict::TIMEOUT));
     }
     assert!(bulkhead.limit() < learned.limit);
+}
+
+#[test]
+fn a_full_adaptive_bulkhead_admits_as_soon_as_its_limit_rises() {
+    let bulkhead = BOUNDS.build("test", SystemTime::UNIX_EPOCH);
+    let _full = fill(&bulkhead);
+    bulkhead.set_limit(5);
+    assert_eq!(fill(&bulkhead).len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_little_more_latency_cuts_an_adaptive_limit_only_while_it_holds_calls_back() {
+    for extra_callers in [0, 10] {
+        let bulkhead = Bulkhead::adaptive_builder("test").max_limit(20).build().unwrap();
+        let mut least = usize::MAX;
+        for millis in [[100; 10], [150; 10]].concat() {
+            let callers = 0..bulkhead.limit() + extra_callers;
+            let permits: Vec<_> = callers.filter_map(|_| bulkhead.try_acquire().ok()).collect();
+            advance(Duration::from_millis(millis)).await;
+            permits.into_iter().for_each(|mut permit| permit.record(Outcome::Success));
+            least = least.min(bulkhead.limit());
+        }
+        assert_eq!(least < 20, extra_callers > 0, "{least}");
+    }
 }

@@ -103,6 +103,17 @@ fn a_key_that_was_found_pinned_keeps_its_handle_and_is_recent_once_used_again() 
     assert_eq!(keys(&keyed), [1, 4]);
 }
 
+#[test]
+fn a_pinned_key_that_is_used_again_stays_pinned_by_its_first_lease() {
+    let keyed = keyed(1);
+    let first = keyed.lease(1).unwrap();
+    assert!(keyed.lease(2).is_err());
+    drop(keyed.lease(1).unwrap());
+    assert!(keyed.lease(2).is_err());
+    drop(first);
+    assert!(keyed.lease(2).is_ok());
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_tripped_handle_is_kept_until_nobody_has_asked_for_long_enough() {
     for (keyed, kept) in [(keyed(1), 600), (keyed(1).keep_tripped_for(secs(5)), 5)] {
