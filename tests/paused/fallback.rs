@@ -73,6 +73,10 @@ async fn when_both_fail_the_caller_gets_the_second_and_the_log_the_first() {
     assert_eq!(logs.text(), "");
 
     let fails = FallbackLayer::new(Boxed::new(), |_| async { Err("cache is down".into()) });
+    let full = BulkheadLayer::new(Boxed::new(), Bulkhead::new("test", 0)).layer(Backend::default());
+    fails.layer(full).oneshot(Do::OK).await.unwrap_err();
+    assert_eq!(logs.text(), "");
+
     let error = fails.layer(Backend::default()).oneshot(Do::ERR).await.unwrap_err();
     assert_eq!(error.to_string(), "cache is down");
     assert!(logs.text().contains("backend failed"), "{}", logs.text());

@@ -183,3 +183,18 @@ impl<Req, K, T> Clone for LastGood<Req, K, T> {
 }
 
 seawall_core::__debug_by_name!(LastGood<Req, K, T>);
+
+#[cfg(test)]
+mod tests {
+    use seawall_core::Boxed;
+
+    use super::*;
+
+    #[test]
+    fn the_notes_of_removals_do_not_grow_with_the_keys() {
+        let layer = FallbackLayer::<_, LastGood<_, _, ()>>::last_good(Boxed::new(), u32::clone);
+        let cache = &layer.plan.remedy;
+        (0..5_000).for_each(|key| cache.remove(&key));
+        assert!(cache.store.contents.lock().removed.len() as u64 <= REMOVAL_SLOTS);
+    }
+}

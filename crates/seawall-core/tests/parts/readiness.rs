@@ -98,7 +98,10 @@ async fn a_caller_does_not_park_on_a_gate_that_shut_as_it_registered() {
 #[tokio::test(start_paused = true)]
 async fn a_caller_that_is_ready_or_gone_is_forgotten() {
     let door = Door::open();
-    let (mut service, mut handle) = gated(&door, WhenShut::Reject, 0);
+    let (mut service, mut handle) = gated(&door, WhenShut::Reject, 1);
+    assert_ready_ok!(poll_ready(&mut service));
+    assert!(!door.is_watched());
+    let _sent = service.call(());
     assert_pending!(poll_ready(&mut service));
     assert!(door.is_watched());
     handle.allow(1);
