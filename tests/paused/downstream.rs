@@ -18,6 +18,11 @@ fn fragile() -> DownstreamBuilder {
         .breaker(|breaker| breaker.trip(Trip::consecutive(1)).cooldown(cooldown))
 }
 
+/// Its dips do not depend on the time of day.
+fn adaptive() -> Bulkhead {
+    Bulkhead::adaptive_builder("maps").wall_clock(std::time::UNIX_EPOCH).build().unwrap()
+}
+
 fn timed_out<T>(result: &Result<T, BoxError>) -> bool {
     result.as_ref().is_err_and(|error| TimedOut::find(&**error).is_some())
 }
@@ -170,8 +175,7 @@ fn a_bad_setting_is_refused_by_name() {
 async fn a_timeout_reaches_an_adaptive_limit_as_a_timeout() {
     // One call in three is too many timeouts, but not too many errors.
     for (third, is_cut) in [(Do::Hang, true), (Do::Fail(secs(1)), false)] {
-        let maps =
-            Downstream::builder("maps").bulkhead(Bulkhead::adaptive("maps")).timeout(secs(2));
+        let maps = Downstream::builder("maps").bulkhead(adaptive()).timeout(secs(2));
         let maps = maps
             .queue(10, ms(10))
             .breaker(|it| it.trip(Trip::consecutive(u32::MAX)))
@@ -188,7 +192,7 @@ async fn a_timeout_reaches_an_adaptive_limit_as_a_timeout() {
 
 #[tokio::test(start_paused = true)]
 async fn an_adaptive_limit_grows_for_its_waiters_on_a_keyed_router() {
-    let keyed = seawall::Keyed::new(9, seawall::key::route(), |route| Bulkhead::adaptive(route));
+    let keyed = seawall::Keyed::new(9, seawall::key::route(), |_| adaptive());
     let router = axum::Router::new()
         .route("/", axum::routing::get(async || sleep(ms(100)).await))
         .layer(seawall::BulkheadLayer::keyed(Axum::new(), keyed.clone()).queue(1_000, HOUR));

@@ -10,8 +10,15 @@ mod shadow;
 mod sizing;
 mod workloads;
 
-use seawall_bulkhead::Bulkhead;
+use std::time::SystemTime;
+
+use seawall_bulkhead::{AdaptiveBuilder, Bulkhead};
 use seawall_core::Permit;
+
+/// Its dips do not depend on the time of day.
+fn adaptive() -> AdaptiveBuilder {
+    Bulkhead::adaptive_builder("test").wall_clock(SystemTime::UNIX_EPOCH)
+}
 
 /// Takes every permit that is free.
 fn fill(bulkhead: &Bulkhead) -> Vec<Permit> {

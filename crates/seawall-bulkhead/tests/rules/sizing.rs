@@ -6,21 +6,20 @@ use seawall_bulkhead::{Bounds, Bulkhead, Pool, Sizing};
 use seawall_core::{Outcome, Verdict};
 use tokio::time::advance;
 
-use crate::fill;
+use crate::{adaptive, fill};
 
 const BOUNDS: Bounds = Bounds { initial: Some(3), min: 2, max: 9 };
 
 #[test]
 fn its_bounds_are_checked_and_hold_for_set_limit() {
-    let new = || Bulkhead::adaptive_builder("test");
     for (builder, field) in [
-        (new().min_limit(0), "min_limit"),
-        (new().min_limit(6).max_limit(5), "min_limit"),
-        (new().initial_limit(1_001), "initial_limit"),
+        (adaptive().min_limit(0), "min_limit"),
+        (adaptive().min_limit(6).max_limit(5), "min_limit"),
+        (adaptive().initial_limit(1_001), "initial_limit"),
     ] {
         assert_eq!(builder.build().unwrap_err().field(), field);
     }
-    let bulkhead = new().min_limit(5).max_limit(10).build().unwrap();
+    let bulkhead = adaptive().min_limit(5).max_limit(10).build().unwrap();
     assert_eq!(
         (bulkhead.limit(), bulkhead.snapshot().adaptive, bulkhead.snapshot().baseline),
         (10, true, None)
@@ -58,7 +57,7 @@ fn a_sibling_is_sized_alike_and_each_can_be_resized_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn an_adaptive_limit_hears_of_heads_and_verdicts() {
-    let bulkhead = Bulkhead::adaptive("test");
+    let bulkhead = adaptive().build().unwrap();
     for _ in 0..10 {
         let mut permits = fill(&bulkhead);
         advance(Duration::from_millis(100)).await;
@@ -87,9 +86,9 @@ fn a_full_adaptive_bulkhead_admits_as_soon_as_its_limit_rises() {
 #[tokio::test(start_paused = true)]
 async fn a_little_more_latency_cuts_an_adaptive_limit_only_while_it_holds_calls_back() {
     for extra_callers in [0, 10] {
-        let bulkhead = Bulkhead::adaptive_builder("test").max_limit(20).build().unwrap();
+        let bulkhead = adaptive().max_limit(20).build().unwrap();
         let mut least = usize::MAX;
-        for millis in [[100; 10], [150; 10]].concat() {
+        for millis in [[100; 10], [190; 10]].concat() {
             let callers = 0..bulkhead.limit() + extra_callers;
             let permits: Vec<_> = callers.filter_map(|_| bulkhead.try_acquire().ok()).collect();
             advance(Duration::from_millis(millis)).await;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use seawall_bulkhead::Bulkhead;
 use seawall_core::{Outcome, Permit, Verdict};
 use tokio::time::advance;
 
-use crate::fill;
+use crate::{adaptive, fill};
 
 const STEP_MS: u64 = 5;
 const NEVER: u64 = u64::MAX / 2;
@@ -33,7 +33,7 @@ fn queueing(workers: usize) -> impl Fn(&World) -> (u64, Verdict) {
 
 impl World {
     fn new() -> Self {
-        let bulkhead = Bulkhead::adaptive_builder("test").wall_clock(SystemTime::UNIX_EPOCH);
+        let bulkhead = adaptive();
         Self {
             bulkhead: bulkhead.build().unwrap(),
             now: 0,
@@ -168,7 +168,7 @@ async fn hung_calls_with_no_timeout_do_not_stop_it_adapting() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dependency_that_always_hangs_never_holds_more_than_the_greatest_limit() {
-    let bulkhead = Bulkhead::adaptive_builder("test").max_limit(30).build().unwrap();
+    let bulkhead = adaptive().max_limit(30).build().unwrap();
     let mut held = Vec::new();
     for _ in 0..1_000 {
         held.extend(fill(&bulkhead));
@@ -182,7 +182,7 @@ async fn a_dependency_that_always_hangs_never_holds_more_than_the_greatest_limit
 #[tokio::test(start_paused = true)]
 async fn bodies_that_time_out_cut_the_limit_and_long_ones_do_not() {
     for (verdict, is_cut) in [(Outcome::Success.into(), false), (Verdict::TIMEOUT, true)] {
-        let bulkhead = Bulkhead::adaptive("test");
+        let bulkhead = adaptive().build().unwrap();
         for _ in 0..20 {
             let mut permits = fill(&bulkhead);
             advance(Duration::from_millis(100)).await;
