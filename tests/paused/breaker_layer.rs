@@ -240,5 +240,6 @@ async fn an_outage_logs_its_transitions_and_not_its_rejections() {
     }
     let text = logs.text();
     assert_eq!(text.lines().count(), 1, "{text}");
+    assert!(text.contains("WARN") && text.contains("circuit breaker opened"), "{text}");
     assert!(text.contains(r#"name="test" from=closed to=open cause=consecutive"#), "{text}");
 }
