@@ -8,6 +8,7 @@ mod config;
 mod deadline;
 mod downstream;
 mod fallback;
+mod formats;
 mod keyed;
 mod overrides;
 mod readiness;

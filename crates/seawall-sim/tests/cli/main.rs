@@ -2,6 +2,7 @@
 
 mod config;
 mod files;
+mod formats;
 mod model;
 mod random;
 mod size;
