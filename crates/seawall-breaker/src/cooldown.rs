@@ -44,7 +44,7 @@ impl Cooldown {
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let Self { first, max, jitter } = *self;
-        let within = format_args!("at most `max_cooldown`, which is {max:?}");
+        let within = format!("at most `max_cooldown`, which is {max:?}");
         ConfigError::require(first <= max, "cooldown", first, within)?;
         let grows = "above zero, to double up to `max_cooldown`";
         ConfigError::require(!first.is_zero() || max.is_zero(), "cooldown", first, grows)?;

@@ -157,13 +157,13 @@ fn check_rate(field: &'static str, rate: f64) -> Result<(), ConfigError> {
 fn check_window(window: Window, min_calls: u32) -> Result<(), ConfigError> {
     match window {
         Window::Calls(size) => {
-            let sizes = format_args!("from 1 to {MAX_WINDOW_CALLS} calls");
+            let sizes = format!("from 1 to {MAX_WINDOW_CALLS} calls");
             ConfigError::require((1..=MAX_WINDOW_CALLS).contains(&size), "window", size, sizes)?;
-            let fits = format_args!("at most the size of `window`, which is {size} calls");
+            let fits = format!("at most the size of `window`, which is {size} calls");
             ConfigError::require(min_calls <= size, "min_calls", min_calls, fits)
         }
         Window::Time(length) => {
-            let lengths = format_args!("at least {MIN_WINDOW_TIME:?}");
+            let lengths = format!("at least {MIN_WINDOW_TIME:?}");
             ConfigError::require(length >= MIN_WINDOW_TIME, "window", length, lengths)
         }
     }

@@ -95,7 +95,7 @@ impl Pool {
                 || ConfigError::new("partition", partition, "the name of one of the pool's");
             let found = plan.partitions.iter_mut().find(|(name, ..)| name == partition);
             let (_, old_floor, ceiling) = found.ok_or_else(unknown)?;
-            let within = format_args!("at most the `ceiling` of {partition:?}, which is {ceiling}");
+            let within = format!("at most the `ceiling` of {partition:?}, which is {ceiling}");
             ConfigError::require(floor <= *ceiling, "floor", floor, within)?;
             *old_floor = floor;
             plan.total("floor", floor).map(drop)
@@ -226,7 +226,7 @@ impl PoolBuilder {
         ledger.lock().set_shared(self.shared);
         let mut partitions = BTreeMap::new();
         for (name, floor, ceiling) in self.partitions {
-            let above = format_args!("at least the `floor` of {name:?}, which is {floor}");
+            let above = format!("at least the `floor` of {name:?}, which is {floor}");
             ConfigError::require(ceiling >= floor, "ceiling", ceiling, above)?;
             let is_new =
                 partitions.insert(name.clone(), member(&name, floor, ceiling, &ledger)).is_none();

@@ -46,7 +46,7 @@ impl Bounds {
             min,
             format_args!("at most `max_limit`, which is {max}"),
         )?;
-        let between = format_args!("from `min_limit` to `max_limit`, which are {min} and {max}");
+        let between = format!("from `min_limit` to `max_limit`, which are {min} and {max}");
         ConfigError::require((min..=max).contains(&initial), "initial_limit", initial, between)
     }
 

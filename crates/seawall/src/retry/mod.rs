@@ -88,7 +88,7 @@ impl Retries {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let Self { attempts, backoff, max_backoff, budget, burst, .. } = *self;
         ConfigError::require(attempts > 0, "attempts", attempts, "at least 1")?;
-        let within = format_args!("at most `max_backoff`, which is {max_backoff:?}");
+        let within = format!("at most `max_backoff`, which is {max_backoff:?}");
         ConfigError::require(backoff <= max_backoff, "backoff", backoff, within)?;
         ConfigError::require(
             (0.001..=100.0).contains(&budget),
