@@ -4,8 +4,8 @@ use std::time::Duration;
 use seawall_core::ConfigError;
 use seawall_core::internal::Listener;
 
+use crate::circuit::Circuit;
 use crate::rules::Settings;
-use crate::shared::Shared;
 use crate::{CircuitBreaker, Cooldown, Transition, Trip};
 
 /// Builds a [`CircuitBreaker`]. Whatever is not set keeps its default.
@@ -91,7 +91,7 @@ impl CircuitBreakerBuilder {
 
     pub(crate) fn build_unchecked(self) -> CircuitBreaker {
         let rng = self.settings.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
-        CircuitBreaker(Arc::new(Shared::new(self.name, self.settings, rng, self.listeners)))
+        CircuitBreaker(Arc::new(Circuit::new(self.name, self.settings, rng, self.listeners)))
     }
 }
 

@@ -5,12 +5,12 @@ use pin_project::pin_project;
 use seawall_core::internal::Admitted;
 use seawall_core::protocol::{Protocol, Wraps};
 
-use crate::shared::Shared;
+use crate::circuit::Circuit;
 
 /// A call through a [`CircuitBreaker`](crate::CircuitBreaker). Dropping it cancels the call.
 #[pin_project]
 #[must_use = "futures do nothing unless polled"]
-pub struct CircuitBreakerFuture<F, P: Protocol>(#[pin] pub(crate) Admitted<F, P, Shared>);
+pub struct CircuitBreakerFuture<F, P: Protocol>(#[pin] pub(crate) Admitted<F, P, Circuit>);
 
 seawall_core::__debug_by_name!(CircuitBreakerFuture<F, P: Protocol>);
 

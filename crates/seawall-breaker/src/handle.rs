@@ -6,8 +6,8 @@ use seawall_core::internal::{Admitted, Gate, Guard};
 use seawall_core::protocol::Wraps;
 use seawall_core::{Permit, Rejected};
 
+use crate::circuit::Circuit;
 use crate::rules::{Machine, Settings};
-use crate::shared::Shared;
 use crate::{
     CircuitBreakerBuilder, CircuitBreakerFuture, CircuitBreakerSnapshot, Override, State,
     Transition,
@@ -33,7 +33,7 @@ use crate::{
 ///
 /// It spawns no task and needs no runtime. It reads tokio's clock, so paused time works.
 #[derive(Clone)]
-pub struct CircuitBreaker(pub(crate) Arc<Shared>);
+pub struct CircuitBreaker(pub(crate) Arc<Circuit>);
 
 impl CircuitBreaker {
     /// A breaker that opens when half of the last 100 calls failed, or the last 5 did, and that has

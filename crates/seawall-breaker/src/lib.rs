@@ -23,6 +23,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod circuit;
 mod cooldown;
 mod future;
 mod handle;
@@ -31,7 +32,6 @@ mod layer;
 mod report;
 mod rules;
 mod service;
-mod shared;
 mod summary;
 mod trip;
 

@@ -5,14 +5,16 @@ use seawall_core::protocol::Wraps;
 use tower_service::Service;
 
 use crate::CircuitBreakerFuture;
-use crate::shared::Shared;
+use crate::circuit::Circuit;
 
 /// A service behind a [`CircuitBreaker`](crate::CircuitBreaker).
 ///
 /// While the breaker is open, `poll_ready` is ready at once without touching the inner service, and
 /// `call` returns the rejection. An error from `poll_ready` is always the inner service's own.
 #[derive(Clone, Debug)]
-pub struct CircuitBreakerService<S, P /* a protocol that fits S */>(pub(crate) Gated<S, P, Shared>);
+pub struct CircuitBreakerService<S, P /* a protocol that fits S */>(
+    pub(crate) Gated<S, P, Circuit>,
+);
 
 seawall_core::__wraps_a_service!(impl<S, P> CircuitBreakerService<S, P>, at 0 . inner);
 

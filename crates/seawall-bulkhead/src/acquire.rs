@@ -10,12 +10,12 @@ use seawall_core::internal::{Alarm, Guard, deadline_after, poll_yield};
 use seawall_core::{Permit, Rejected};
 use tokio::time::Instant;
 
-use crate::ledger::Place;
-use crate::shared::Shared;
+use crate::ledger::WaiterId;
+use crate::limiter::Limiter;
 
 /// The bounds on one wait.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Patience {
+pub(crate) struct QueueLimits {
     pub(crate) length: usize,
     pub(crate) wait: Duration,
 }
@@ -23,7 +23,7 @@ pub(crate) struct Patience {
 /// A call's standing with a bulkhead.
 #[derive(Debug)]
 pub(crate) enum Entry {
-    Admitted(Guard<Shared>),
+    Admitted(Guard<Limiter>),
     Rejected(Rejected),
     /// Boxed, so that the future of a call that does not wait stays small.
     Waiting(Pin<Box<Waiter>>),
@@ -31,7 +31,7 @@ pub(crate) enum Entry {
 
 impl Entry {
     #[inline]
-    pub(crate) fn new(bulkhead: &Arc<Shared>, Patience { length, wait }: Patience) -> Self {
+    pub(crate) fn new(bulkhead: &Arc<Limiter>, QueueLimits { length, wait }: QueueLimits) -> Self {
         if bulkhead.try_take() {
             return Self::Admitted(bulkhead.guard());
         }
@@ -55,7 +55,7 @@ impl Entry {
     }
 
     #[inline]
-    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Guard<Shared>, Rejected>> {
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Guard<Limiter>, Rejected>> {
         match self {
             Self::Admitted(guard) => Poll::Ready(Ok(guard.take())),
             Self::Rejected(rejected) => poll_yield(cx).map(|()| Err(rejected.clone())),
@@ -75,12 +75,12 @@ pub(crate) struct Waiter {
 /// A place in line. Dropping it gives up the place, or the permit that came for it.
 #[derive(Debug)]
 struct Standing {
-    bulkhead: Arc<Shared>,
-    place: Option<Place>,
+    bulkhead: Arc<Limiter>,
+    place: Option<WaiterId>,
 }
 
 impl Waiter {
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Guard<Shared>, Rejected>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Guard<Limiter>, Rejected>> {
         let this = self.project();
         let Standing { bulkhead, place } = this.standing;
         let here = place.expect("polled after completion");
@@ -116,8 +116,8 @@ impl Drop for Standing {
 #[derive(Debug)]
 #[must_use = "futures do nothing unless polled"]
 pub struct Acquire {
-    pub(crate) bulkhead: Arc<Shared>,
-    pub(crate) patience: Patience,
+    pub(crate) bulkhead: Arc<Limiter>,
+    pub(crate) limits: QueueLimits,
     pub(crate) entry: Option<Entry>,
 }
 
@@ -125,7 +125,7 @@ impl Acquire {
     /// Asks now instead of at the first poll, and returns the answer if there is no need to wait.
     #[doc(hidden)]
     pub fn start(&mut self) -> Option<Result<Permit, Rejected>> {
-        match Entry::new(&self.bulkhead, self.patience) {
+        match Entry::new(&self.bulkhead, self.limits) {
             Entry::Admitted(guard) => Some(Ok(guard.into_permit())),
             Entry::Rejected(rejected) => Some(Err(rejected)),
             waiting => {
@@ -140,8 +140,8 @@ impl Future for Acquire {
     type Output = Result<Permit, Rejected>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { bulkhead, patience, entry } = self.get_mut();
-        let entry = entry.get_or_insert_with(|| Entry::new(bulkhead, *patience));
+        let Self { bulkhead, limits, entry } = self.get_mut();
+        let entry = entry.get_or_insert_with(|| Entry::new(bulkhead, *limits));
         entry.poll(cx).map_ok(Guard::into_permit)
     }
 }

@@ -5,12 +5,12 @@ use pin_project::pin_project;
 use seawall_core::internal::Admitted;
 use seawall_core::protocol::{Protocol, Wraps};
 
-use crate::shared::Shared;
+use crate::limiter::Limiter;
 
 /// A call through a [`Bulkhead`](crate::Bulkhead). Dropping it frees the permit.
 #[pin_project]
 #[must_use = "futures do nothing unless polled"]
-pub struct BulkheadFuture<F, P: Protocol>(#[pin] pub(crate) Admitted<F, P, Shared>);
+pub struct BulkheadFuture<F, P: Protocol>(#[pin] pub(crate) Admitted<F, P, Limiter>);
 
 seawall_core::__debug_by_name!(BulkheadFuture<F, P: Protocol>);
 

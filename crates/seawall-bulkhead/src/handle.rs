@@ -6,8 +6,8 @@ use seawall_core::internal::{Admitted, Gate, Guard};
 use seawall_core::protocol::Wraps;
 use seawall_core::{Permit, Rejected};
 
-use crate::acquire::Patience;
-use crate::shared::Shared;
+use crate::acquire::QueueLimits;
+use crate::limiter::Limiter;
 use crate::{Acquire, AdaptiveBuilder, BulkheadFuture};
 
 /// A cap on the calls in flight to one dependency. Clones share its permits.
@@ -30,13 +30,13 @@ use crate::{Acquire, AdaptiveBuilder, BulkheadFuture};
 ///
 /// It spawns no task, and needs a runtime only for a call that waits.
 #[derive(Clone)]
-pub struct Bulkhead(pub(crate) Arc<Shared>);
+pub struct Bulkhead(pub(crate) Arc<Limiter>);
 
 impl Bulkhead {
     /// A bulkhead that holds up to `limit` calls. A limit of zero rejects them all, and no limit
     /// admits more than 2³⁰ − 1 at once.
     pub fn new(name: impl fmt::Display, limit: usize) -> Self {
-        Self(Arc::new(Shared::new(name.to_string().into(), usize::MAX, limit, Arc::default())))
+        Self(Arc::new(Limiter::new(name.to_string().into(), usize::MAX, limit, Arc::default())))
     }
 
     /// A bulkhead that learns its limit from the latency of its calls, from 1 to 1,000.
@@ -73,7 +73,7 @@ impl Bulkhead {
     /// [`Reason::Full`](seawall_core::Reason::Full), and a wait that runs out with
     /// [`Reason::QueueTimeout`](seawall_core::Reason::QueueTimeout).
     pub fn acquire(&self, length: usize, wait: Duration) -> Acquire {
-        Acquire { bulkhead: Arc::clone(&self.0), patience: Patience { length, wait }, entry: None }
+        Acquire { bulkhead: Arc::clone(&self.0), limits: QueueLimits { length, wait }, entry: None }
     }
 
     /// Counts and returns the rejection of a call whose time ran out as its permit came.

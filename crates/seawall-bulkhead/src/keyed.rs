@@ -8,7 +8,7 @@ use seawall_core::protocol::{Protocol, Wraps};
 use seawall_core::{Keyable, Keyed, KeyedFuture, PerKey};
 use tower_service::Service;
 
-use crate::acquire::{Entry, Patience};
+use crate::acquire::{Entry, QueueLimits};
 use crate::{Bulkhead, BulkheadFuture, BulkheadLayer, BulkheadSnapshot, QueueFuture};
 
 impl Sealed for Bulkhead {}
@@ -66,7 +66,7 @@ impl<P, Req> KeyedBulkheadLayer<P, Req> {
         KeyedQueueLayer {
             protocol: self.protocol,
             keys: self.keys,
-            patience: Patience { length, wait },
+            limits: QueueLimits { length, wait },
         }
     }
 }
@@ -96,10 +96,10 @@ where
 pub struct KeyedQueueLayer<P, Req> {
     protocol: P,
     keys: Keys<Req, Bulkhead>,
-    patience: Patience,
+    limits: QueueLimits,
 }
 
-seawall_core::__keyed_layer!(KeyedQueueLayer<P, Req> { protocol, keys, patience } for CloneToWait);
+seawall_core::__keyed_layer!(KeyedQueueLayer<P, Req> { protocol, keys, limits } for CloneToWait);
 
 impl<S, P, Req> PerKey<S, Req> for KeyedQueueLayer<P, Req>
 where
@@ -115,7 +115,7 @@ where
 
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
         self.keys.call(&self.protocol, request, |bulkhead, request| {
-            let entry = Entry::new(&bulkhead.0, self.patience);
+            let entry = Entry::new(&bulkhead.0, self.limits);
             QueueFuture::new(entry, self.protocol.clone(), inner, true, request)
         })
     }

@@ -5,7 +5,7 @@ use seawall_core::Protocol;
 use seawall_core::internal::{Gated, WhenShut};
 use tower_layer::Layer;
 
-use crate::acquire::Patience;
+use crate::acquire::QueueLimits;
 use crate::{Bulkhead, BulkheadService, QueueLayer};
 
 /// Puts a service behind a [`Bulkhead`]. Every service that it wraps shares that bulkhead.
@@ -24,7 +24,7 @@ impl<P: Protocol> BulkheadLayer<P> {
     /// Lets up to `length` calls wait in line, each for up to `wait`. The inner service must be
     /// `Clone`, because a waiting call takes a copy of it along.
     pub fn queue(self, length: usize, wait: Duration) -> QueueLayer<P> {
-        QueueLayer { layer: self, patience: Patience { length, wait } }
+        QueueLayer { layer: self, limits: QueueLimits { length, wait } }
     }
 }
 

@@ -7,17 +7,17 @@ use std::task::Waker;
 
 use hashlink::{LinkedHashMap, LinkedHashSet};
 use seawall_core::internal::sync::Mutex;
-use seawall_core::internal::{Spot, Watchers};
+use seawall_core::internal::{WatcherId, Watchers};
 
 use crate::gauge::{MAX_IN_FLIGHT, WAITING, WATCHED};
-use crate::shared::Shared;
+use crate::limiter::Limiter;
 
 /// A bulkhead's address, which is stable while its [`Line`] keeps it alive.
 type Id = usize;
 
 /// A waiter's place in its bulkhead's line. One that is no longer there has been given a permit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Place(u64);
+pub(crate) struct WaiterId(u64);
 
 /// Between operations, nobody waits for a permit that they could have.
 #[derive(Debug, Default)]
@@ -45,8 +45,8 @@ struct Waiting {
 
 /// Never empty.
 struct Line {
-    bulkhead: Arc<Shared>,
-    waiters: LinkedHashMap<Place, Option<Waker>>,
+    bulkhead: Arc<Limiter>,
+    waiters: LinkedHashMap<WaiterId, Option<Waker>>,
 }
 
 seawall_core::__debug_by_name!(Line);
@@ -80,22 +80,22 @@ impl Ledger {
     }
 
     /// The most calls that `bulkhead` could hold.
-    pub(crate) fn reach(&self, bulkhead: &Shared) -> usize {
+    pub(crate) fn reach(&self, bulkhead: &Limiter) -> usize {
         bulkhead.ceiling().min(bulkhead.floor().saturating_add(self.shared))
     }
 
-    pub(crate) fn waiting(&self, bulkhead: &Shared) -> usize {
+    pub(crate) fn waiting(&self, bulkhead: &Limiter) -> usize {
         let line = self.waiting.as_ref().and_then(|waiting| waiting.lines.get(&id(bulkhead)));
         line.map_or(0, |line| line.waiters.len())
     }
 
-    pub(crate) fn has_room(&self, bulkhead: &Shared) -> bool {
+    pub(crate) fn has_room(&self, bulkhead: &Limiter) -> bool {
         let reading = bulkhead.gauge.read();
         reading.has_own_free() || self.can_lend(bulkhead, reading.in_flight())
     }
 
     /// Takes a permit if one is free: the bulkhead's own, or else a shared one.
-    pub(crate) fn take(&mut self, bulkhead: &Shared) -> bool {
+    pub(crate) fn take(&mut self, bulkhead: &Limiter) -> bool {
         let gauge = &bulkhead.gauge;
         let taken =
             gauge.add_if(|now| now.has_own_free() || self.can_lend(bulkhead, now.in_flight()));
@@ -104,24 +104,24 @@ impl Ledger {
     }
 
     /// Frees a permit, a borrowed one first.
-    pub(crate) fn give_back(&mut self, bulkhead: &Shared) {
+    pub(crate) fn give_back(&mut self, bulkhead: &Limiter) {
         let before = bulkhead.gauge.remove_if(|_| true);
         self.borrowed -= usize::from(before.is_ok_and(|before| before.excess() > 0));
         self.serve(bulkhead);
     }
 
     /// Applies a change of `bulkhead`'s floor or ceiling.
-    pub(crate) fn resize(&mut self, bulkhead: &Shared) {
+    pub(crate) fn resize(&mut self, bulkhead: &Limiter) {
         let (before, after) = bulkhead.gauge.resize(bulkhead.floor(), bulkhead.ceiling());
         self.borrowed = self.borrowed - before.excess() + after.excess();
         self.serve(bulkhead);
         self.tell_watchers(bulkhead);
     }
 
-    pub(crate) fn join(&mut self, bulkhead: &Arc<Shared>) -> Place {
+    pub(crate) fn join(&mut self, bulkhead: &Arc<Limiter>) -> WaiterId {
         let waiting = self.waiting.get_or_insert_default();
         waiting.places_issued += 1;
-        let place = Place(waiting.places_issued);
+        let place = WaiterId(waiting.places_issued);
         let new_line = || Line { bulkhead: Arc::clone(bulkhead), waiters: LinkedHashMap::new() };
         waiting.lines.entry(id(bulkhead)).or_insert_with(new_line).waiters.insert(place, None);
         bulkhead.gauge.set(WAITING, true);
@@ -131,12 +131,16 @@ impl Ledger {
     }
 
     /// Where the waiter's waker is kept, or `None` if it has been given a permit.
-    pub(crate) fn waker(&mut self, bulkhead: &Shared, place: Place) -> Option<&mut Option<Waker>> {
+    pub(crate) fn waker(
+        &mut self,
+        bulkhead: &Limiter,
+        place: WaiterId,
+    ) -> Option<&mut Option<Waker>> {
         self.waiting.as_mut()?.lines.get_mut(&id(bulkhead))?.waiters.get_mut(&place)
     }
 
     /// Takes a waiter out of line, and returns its waker. `None` if it has been given a permit.
-    pub(crate) fn leave(&mut self, bulkhead: &Shared, place: Place) -> Option<Option<Waker>> {
+    pub(crate) fn leave(&mut self, bulkhead: &Limiter, place: WaiterId) -> Option<Option<Waker>> {
         let waiting = self.waiting.as_mut()?;
         let waiters = &mut waiting.lines.get_mut(&id(bulkhead))?.waiters;
         let waker = waiters.remove(&place)?;
@@ -151,20 +155,20 @@ impl Ledger {
     /// Has `waker` woken when `bulkhead` fills. Returns the waker that it replaces.
     pub(crate) fn park(
         &mut self,
-        bulkhead: &Shared,
-        spot: &mut Spot,
+        bulkhead: &Limiter,
+        watcher: &mut WatcherId,
         waker: Waker,
     ) -> Option<Waker> {
         bulkhead.gauge.set(WATCHED, true);
-        self.waiting.get_or_insert_default().watchers.insert(spot, waker)
+        self.waiting.get_or_insert_default().watchers.insert(watcher, waker)
     }
 
-    pub(crate) fn unpark(&mut self, spot: &Spot) -> Option<Waker> {
-        self.waiting.as_mut()?.watchers.remove(spot)
+    pub(crate) fn unpark(&mut self, watcher: &WatcherId) -> Option<Waker> {
+        self.waiting.as_mut()?.watchers.remove(watcher)
     }
 
     /// Wakes the watchers if `bulkhead` is full, and lets its calls bypass the lock once there are none.
-    pub(crate) fn tell_watchers(&mut self, bulkhead: &Shared) {
+    pub(crate) fn tell_watchers(&mut self, bulkhead: &Limiter) {
         if !bulkhead.gauge.read().has(WATCHED) {
             return;
         }
@@ -186,12 +190,12 @@ impl Ledger {
         self.borrowed < self.shared
     }
 
-    fn can_lend(&self, bulkhead: &Shared, in_flight: usize) -> bool {
+    fn can_lend(&self, bulkhead: &Limiter, in_flight: usize) -> bool {
         self.is_lending() && in_flight < bulkhead.ceiling().min(MAX_IN_FLIGHT)
     }
 
     /// Hands `bulkhead`'s free permits to its waiters, and free shared ones to anybody's.
-    fn serve(&mut self, bulkhead: &Shared) {
+    fn serve(&mut self, bulkhead: &Limiter) {
         while bulkhead.gauge.read().has_own_free() && self.serve_first(bulkhead) {}
         self.ask_for_turn(bulkhead);
         self.lend();
@@ -210,7 +214,7 @@ impl Ledger {
         }
     }
 
-    fn ask_for_turn(&mut self, bulkhead: &Shared) {
+    fn ask_for_turn(&mut self, bulkhead: &Limiter) {
         if let Some(waiting) = &mut self.waiting
             && waiting.lines.contains_key(&id(bulkhead))
             && !waiting.turns.contains(&id(bulkhead))
@@ -220,7 +224,7 @@ impl Ledger {
     }
 
     /// Gives a permit to the first in `bulkhead`'s line, if there is both.
-    fn serve_first(&mut self, bulkhead: &Shared) -> bool {
+    fn serve_first(&mut self, bulkhead: &Limiter) -> bool {
         let line = self.waiting.as_ref().and_then(|waiting| waiting.lines.get(&id(bulkhead)));
         let Some((&place, _)) = line.and_then(|line| line.waiters.front()) else { return false };
         let served = self.take(bulkhead);
@@ -232,6 +236,6 @@ impl Ledger {
     }
 }
 
-fn id(bulkhead: &Shared) -> Id {
+fn id(bulkhead: &Limiter) -> Id {
     std::ptr::from_ref(bulkhead).addr()
 }

@@ -31,10 +31,10 @@ mod handle;
 mod keyed;
 mod layer;
 mod ledger;
+mod limiter;
 mod pool;
 mod queue;
 mod service;
-mod shared;
 mod sizing;
 
 pub use acquire::Acquire;

@@ -9,7 +9,7 @@ use seawall_core::internal::sync::Mutex;
 
 use crate::Bulkhead;
 use crate::ledger::Ledger;
-use crate::shared::Shared;
+use crate::limiter::Limiter;
 
 /// Permits divided among partitions: a floor for each, and a shared part that any may borrow.
 ///
@@ -252,5 +252,5 @@ pub(crate) fn member(
     ceiling: usize,
     ledger: &Arc<Mutex<Ledger>>,
 ) -> Bulkhead {
-    Bulkhead(Arc::new(Shared::new(name.into(), floor, ceiling, Arc::clone(ledger))))
+    Bulkhead(Arc::new(Limiter::new(name.into(), floor, ceiling, Arc::clone(ledger))))
 }

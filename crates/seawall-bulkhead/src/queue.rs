@@ -11,29 +11,29 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::BulkheadLayer;
-use crate::acquire::{Entry, Patience};
-use crate::shared::Shared;
+use crate::acquire::{Entry, QueueLimits};
+use crate::limiter::Limiter;
 
 /// A [`BulkheadLayer`] with a queue, from [`BulkheadLayer::queue`].
 #[derive(Clone, Debug)]
 pub struct QueueLayer<P> {
     pub(crate) layer: BulkheadLayer<P>,
-    pub(crate) patience: Patience,
+    pub(crate) limits: QueueLimits,
 }
 
 impl<S: CloneToWait, P: Clone> Layer<S> for QueueLayer<P> {
     type Service = QueueService<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        QueueService { gated: self.layer.layer(inner).0, patience: self.patience }
+        QueueService { gated: self.layer.layer(inner).0, limits: self.limits }
     }
 }
 
 /// A service behind a [`Bulkhead`](crate::Bulkhead) and its queue.
 #[derive(Clone, Debug)]
 pub struct QueueService<S, P /* a protocol that fits S */> {
-    gated: Gated<S, P, Shared>,
-    patience: Patience,
+    gated: Gated<S, P, Limiter>,
+    limits: QueueLimits,
 }
 
 seawall_core::__wraps_a_service!(impl<S, P> QueueService<S, P>, at gated.inner);
@@ -55,7 +55,7 @@ where
         let inner_ready = self.gated.take_readiness();
         let Gated { inner, protocol, gate, .. } = &mut self.gated;
         QueueFuture::new(
-            Entry::new(gate, self.patience),
+            Entry::new(gate, self.limits),
             protocol.clone(),
             inner,
             inner_ready,
@@ -93,9 +93,9 @@ pub struct QueueFuture<S: Service<R>, R, P: Protocol>(#[pin] State<S, R, P>);
 
 #[pin_project(project = StateProj)]
 enum State<S: Service<R>, R, P: Protocol> {
-    Direct(#[pin] Admitted<S::Future, P, Shared>),
+    Direct(#[pin] Admitted<S::Future, P, Limiter>),
     Waiting(Entry, Option<(Oneshot<S, R>, P)>),
-    Waited(#[pin] Admitted<Oneshot<S, R>, P, Shared>),
+    Waited(#[pin] Admitted<Oneshot<S, R>, P, Limiter>),
 }
 
 seawall_core::__debug_by_name!(QueueFuture<S: Service<R>, R, P: Protocol>);

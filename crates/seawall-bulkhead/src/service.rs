@@ -5,14 +5,14 @@ use seawall_core::protocol::Wraps;
 use tower_service::Service;
 
 use crate::BulkheadFuture;
-use crate::shared::Shared;
+use crate::limiter::Limiter;
 
 /// A service behind a [`Bulkhead`](crate::Bulkhead).
 ///
 /// The permit is taken in `call`, so a ready service that sits idle holds none. While the bulkhead
 /// is full, `poll_ready` is ready at once and `call` returns the rejection.
 #[derive(Clone, Debug)]
-pub struct BulkheadService<S, P /* a protocol that fits S */>(pub(crate) Gated<S, P, Shared>);
+pub struct BulkheadService<S, P /* a protocol that fits S */>(pub(crate) Gated<S, P, Limiter>);
 
 seawall_core::__wraps_a_service!(impl<S, P> BulkheadService<S, P>, at 0 . inner);
 

@@ -112,7 +112,7 @@ where
             // Taking the result has the secondary's own 503 counted as no answer.
             let (unwrapped, was_sent) = (failure.watch(), failure.rejected().is_none());
             let first =
-                Some(failure.into_result()).filter(|_| was_sent).map(|first| wrapper.shelve(first));
+                Some(failure.into_result()).filter(|_| was_sent).map(|first| wrapper.detach(first));
             let (call, wrapper) = (service.clone().oneshot(request), wrapper.clone());
             let reply = async move {
                 let second = wrapper.wrap(call.await);

@@ -30,10 +30,10 @@ pub struct LastGood<Req, K, T> {
     capacity: usize,
     max_age: Duration,
     mark: Option<Arc<Mark<T>>>,
-    store: Arc<Store<K, T>>,
+    cache: Arc<Cache<K, T>>,
 }
 
-struct Store<K, T> {
+struct Cache<K, T> {
     contents: Mutex<Contents<K, T>>,
     /// Counts the removals. `Relaxed`: a call that reads it too early only goes unstored.
     removals: AtomicU64,
@@ -79,7 +79,7 @@ impl<P: Protocol, Req, K: Hash + Eq, T: Clone> FallbackLayer<P, LastGood<Req, K,
             capacity: DEFAULT_CAPACITY,
             max_age: DEFAULT_MAX_AGE,
             mark: None,
-            store: Arc::new(Store { contents: Mutex::new(contents), removals: AtomicU64::new(0) }),
+            cache: Arc::new(Cache { contents: Mutex::new(contents), removals: AtomicU64::new(0) }),
         };
         Self::with_remedy(protocol, remedy)
     }
@@ -111,7 +111,7 @@ impl<Req, K: Hash + Eq, T: Clone> LastGood<Req, K, T> {
     /// Stores the answer, unless its key was removed after its call saw `removals`.
     fn store(&self, key: K, removals: u64, answer: &T) {
         let stored = (Arc::new(answer.clone()), Instant::now());
-        let mut contents = self.store.contents.lock();
+        let mut contents = self.cache.contents.lock();
         if contents.removed.get(&contents.slot(&key)).is_some_and(|&last| last > removals) {
             return;
         }
@@ -122,15 +122,15 @@ impl<Req, K: Hash + Eq, T: Clone> LastGood<Req, K, T> {
     }
 
     fn remove(&self, key: &K) {
-        let mut contents = self.store.contents.lock();
+        let mut contents = self.cache.contents.lock();
         let slot = contents.slot(key);
-        contents.removed.insert(slot, self.store.removals.fetch_add(1, Ordering::Relaxed) + 1);
+        contents.removed.insert(slot, self.cache.removals.fetch_add(1, Ordering::Relaxed) + 1);
         let _removed = contents.answers.remove(key);
         drop(contents);
     }
 
     fn load(&self, key: &K) -> Option<(T, Duration)> {
-        let (answer, stored_at) = self.store.contents.lock().answers.to_back(key).cloned()?;
+        let (answer, stored_at) = self.cache.contents.lock().answers.to_back(key).cloned()?;
         let age = stored_at.elapsed();
         let mut answer = (age <= self.max_age).then(|| T::clone(&answer))?;
         if let Some(mark) = &self.mark {
@@ -171,14 +171,14 @@ impl<P: Protocol, Req, K: Hash + Eq, T: Clone> Remedy<P> for LastGood<Req, K, T>
 
 impl<P: Protocol, Req, K: Hash + Eq, T: Clone> RemedyFor<P, Req> for LastGood<Req, K, T> {
     fn note(&self, request: &Req) -> (K, u64) {
-        ((self.key)(request), self.store.removals.load(Ordering::Relaxed))
+        ((self.key)(request), self.cache.removals.load(Ordering::Relaxed))
     }
 }
 
 impl<Req, K, T> Clone for LastGood<Req, K, T> {
     fn clone(&self) -> Self {
-        let (key, store) = (Arc::clone(&self.key), Arc::clone(&self.store));
-        Self { key, store, mark: self.mark.clone(), ..*self }
+        let (key, cache) = (Arc::clone(&self.key), Arc::clone(&self.cache));
+        Self { key, cache, mark: self.mark.clone(), ..*self }
     }
 }
 

@@ -126,7 +126,7 @@ impl Fleet {
             member.hear(row.counts.filter(|_| has_reported), self.quorum, is_settled);
         }
         store
-            .report(&Report::of(self.members.iter().map(|(name, it)| (&**name, it.standing()))))
+            .report(&Report::of(self.members.iter().map(|(name, it)| (&**name, it.status()))))
             .await?;
         *connection = Some(store);
         Ok(all_shared)

@@ -26,7 +26,7 @@ mod link;
 mod member;
 mod overrides;
 mod quorum;
-mod standing;
+mod status;
 mod store;
 
 pub use error::JoinError;

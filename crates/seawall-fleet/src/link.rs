@@ -8,7 +8,7 @@ use seawall::internal::FleetLink;
 use tokio::sync::{mpsc, oneshot};
 
 /// Enough for a round that is under way and for the next, unless the store is very slow.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const SHARE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Callers that can ask between two rounds. More wait for room.
 const MAX_WAITING: usize = 64;
@@ -43,6 +43,6 @@ impl FleetLink for Link {
             let (waiter, answer) = oneshot::channel();
             self.waiters.send(waiter).await.is_ok() && answer.await == Ok(true)
         };
-        Box::pin(async { tokio::time::timeout(PATIENCE, ask).await == Ok(true) })
+        Box::pin(async { tokio::time::timeout(SHARE_TIMEOUT, ask).await == Ok(true) })
     }
 }

@@ -5,12 +5,12 @@ use tokio::time::Instant;
 
 use crate::overrides::Overrides;
 use crate::quorum::{Counts, Quorum};
-use crate::standing::{Standing, Watch};
+use crate::status::{Status, Watch};
 
 pub(crate) struct Member {
     downstream: Downstream,
     watch: Watch,
-    standing: Standing,
+    status: Status,
     pub(crate) overrides: Overrides,
     /// Whether this instance has had its turn in the quorum that stands.
     asked: bool,
@@ -24,20 +24,20 @@ impl Member {
             overrides: Overrides::new(downstream.clone()),
             downstream,
             watch: Watch::default(),
-            standing: Standing::default(),
+            status: Status::default(),
             asked: false,
             callers: 0,
         }
     }
 
-    pub(crate) fn standing(&self) -> Standing {
-        self.standing
+    pub(crate) fn status(&self) -> Status {
+        self.status
     }
 
     /// Returns whether there is something new to tell the store.
     pub(crate) fn look(&mut self, now: Instant) -> bool {
-        let standing = self.watch.observe(&self.downstream.snapshot(), now);
-        std::mem::replace(&mut self.standing, standing) != standing || self.overrides.has_news()
+        let status = self.watch.observe(&self.downstream.snapshot(), now);
+        std::mem::replace(&mut self.status, status) != status || self.overrides.has_news()
     }
 
     /// Counts that are not settled may be too low. So they cannot end a quorum, nor make one smaller.

@@ -2,7 +2,7 @@
 
 use seawall::ConfigError;
 
-/// For one downstream, the instances with each [standing](crate::standing::Standing).
+/// For one downstream, the instances with each [status](crate::status::Status).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Counts {
     pub(crate) callers: u64,

@@ -9,8 +9,8 @@ use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps
 use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 
 use crate::judge::{Classifier, is_server_fault, judge_error, with_retry_after};
-use crate::message::{AnyBody, ErasedBody, HttpProtocol};
-use crate::track::{Rules, Side, follows_bodies};
+use crate::message::{AnyBody, ErasedBody, HttpProtocol, Side};
+use crate::track::{Rules, follows_bodies};
 
 /// The shortest wait that Retry-After can express, short of inviting an instant retry.
 const LEAST_RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -113,7 +113,7 @@ impl Judges<Response> for Axum {
         format!("status {}", always(result).status())
     }
 
-    fn shelve(&self, failure: Result<Response, Infallible>) -> Result<Response, Infallible> {
+    fn detach(&self, failure: Result<Response, Infallible>) -> Result<Response, Infallible> {
         Ok(problem(always(&failure).status()))
     }
 

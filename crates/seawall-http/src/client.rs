@@ -6,8 +6,8 @@ use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 
 use crate::Body;
 use crate::judge::{self, Classifier};
-use crate::message::HttpProtocol;
-use crate::track::{Rules, Side, follows_bodies};
+use crate::message::{HttpProtocol, Side};
+use crate::track::{Rules, follows_bodies};
 
 /// The protocol for hyper's client, and any other service that returns an `http::Response`.
 ///
@@ -85,7 +85,7 @@ macro_rules! client_protocol {
                 judge::describe(result)
             }
 
-            fn shelve(&self, failure: Result<$response, BoxError>) -> Result<$response, BoxError> {
+            fn detach(&self, failure: Result<$response, BoxError>) -> Result<$response, BoxError> {
                 let status = failure?.status();
                 Err(format!(
                     "the call failed with status {status}, and the next attempt was rejected"

@@ -18,6 +18,8 @@ mod body;
 mod client;
 #[cfg(feature = "grpc")]
 mod grpc;
+#[cfg(feature = "grpc")]
+mod grpc_status;
 mod judge;
 pub mod key;
 mod message;

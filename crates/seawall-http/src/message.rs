@@ -20,6 +20,14 @@ pub trait HttpProtocol: Protocol {
     fn broken(&self, error: BoxError) -> Result<Self::Message, Self::Error>;
 }
 
+/// Which end of a connection a protocol serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Client,
+    #[cfg_attr(not(any(feature = "axum", feature = "grpc")), allow(dead_code))]
+    Server,
+}
+
 pub trait AnyBody:
     http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static
 {

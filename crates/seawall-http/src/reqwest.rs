@@ -7,8 +7,8 @@ use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 use crate::body::SyncBody;
 use crate::client::client_protocol;
 use crate::judge::{self, Classifier};
-use crate::message::{AnyBody, HttpProtocol, Message};
-use crate::track::{Rules, Side, follows_bodies};
+use crate::message::{AnyBody, HttpProtocol, Message, Side};
+use crate::track::{Rules, follows_bodies};
 
 /// The protocol for `reqwest::Client`.
 ///

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 use seawall_core::ConfigError;
 
 use super::{Adaptive, Controller};
-use crate::shared::Shared;
+use crate::limiter::Limiter;
 use crate::{Bounds, Bulkhead};
 
 /// Builds an [adaptive](Bulkhead::adaptive) bulkhead.
@@ -54,6 +54,6 @@ impl AdaptiveBuilder {
         let wall_clock = self.wall_clock.unwrap_or_else(SystemTime::now);
         let since_epoch = wall_clock.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let adaptive = Adaptive::new(Controller::new(self.bounds, since_epoch));
-        Ok(Bulkhead(Arc::new(Shared::adaptive(self.name, adaptive))))
+        Ok(Bulkhead(Arc::new(Limiter::adaptive(self.name, adaptive))))
     }
 }

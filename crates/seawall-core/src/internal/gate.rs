@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use tokio::time::Instant;
 use tower::Service;
 
-use super::parked::{Parked, Spot};
+use super::parked::{Parked, WatcherId};
 use super::{Admitted, Guard, Issuer, on_panic};
 use crate::protocol::Wraps;
 use crate::{Outcome, Rejected};
@@ -29,9 +29,9 @@ pub trait Gate: Issuer + Sized {
 
     /// Has `waker` woken when [`is_admitting`](Self::is_admitting) changes. Returns when that may
     /// next happen through time alone.
-    fn park(&self, spot: &mut Spot, waker: &Waker) -> Option<Instant>;
+    fn park(&self, watcher: &mut WatcherId, waker: &Waker) -> Option<Instant>;
 
-    fn unpark(&self, spot: &Spot);
+    fn unpark(&self, watcher: &WatcherId);
 }
 
 /// What `poll_ready` does while a gate admits nothing.

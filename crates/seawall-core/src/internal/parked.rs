@@ -7,9 +7,9 @@ use std::task::{Context, Poll, Waker};
 
 use super::{Alarm, Gate};
 
-/// A caller's place among a gate's [`Watchers`].
+/// Names a caller among a gate's [`Watchers`], from when it first parks.
 #[derive(Debug, Default)]
-pub struct Spot(Option<u64>);
+pub struct WatcherId(Option<u64>);
 
 /// The wakers of a gate's parked callers: at most one for each service that is alive.
 ///
@@ -18,20 +18,20 @@ pub struct Spot(Option<u64>);
 #[derive(Debug, Default)]
 pub struct Watchers {
     wakers: BTreeMap<u64, Waker>,
-    spots_issued: u64,
+    ids_issued: u64,
 }
 
 impl Watchers {
-    pub fn insert(&mut self, spot: &mut Spot, waker: Waker) -> Option<Waker> {
-        let key = *spot.0.get_or_insert_with(|| {
-            self.spots_issued += 1;
-            self.spots_issued
+    pub fn insert(&mut self, watcher: &mut WatcherId, waker: Waker) -> Option<Waker> {
+        let key = *watcher.0.get_or_insert_with(|| {
+            self.ids_issued += 1;
+            self.ids_issued
         });
         self.wakers.insert(key, waker)
     }
 
-    pub fn remove(&mut self, spot: &Spot) -> Option<Waker> {
-        self.wakers.remove(&spot.0?)
+    pub fn remove(&mut self, watcher: &WatcherId) -> Option<Waker> {
+        self.wakers.remove(&watcher.0?)
     }
 
     #[inline]
@@ -48,18 +48,22 @@ impl Watchers {
 #[derive(Debug)]
 pub(super) struct Parked<G: Gate> {
     gate: Arc<G>,
-    spot: Spot,
+    watcher: WatcherId,
     alarm: Pin<Box<Alarm>>,
 }
 
 impl<G: Gate> Parked<G> {
     pub(super) fn new(gate: &Arc<G>) -> Self {
-        Self { gate: Arc::clone(gate), spot: Spot::default(), alarm: Box::pin(Alarm::at(None)) }
+        Self {
+            gate: Arc::clone(gate),
+            watcher: WatcherId::default(),
+            alarm: Box::pin(Alarm::at(None)),
+        }
     }
 
     /// Registers the task. Ready if the gate is already due to change through time alone.
     pub(super) fn poll_change(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let deadline = self.gate.park(&mut self.spot, cx.waker());
+        let deadline = self.gate.park(&mut self.watcher, cx.waker());
         if deadline != self.alarm.deadline() {
             self.alarm.set(Alarm::at(deadline));
         }
@@ -69,6 +73,6 @@ impl<G: Gate> Parked<G> {
 
 impl<G: Gate> Drop for Parked<G> {
     fn drop(&mut self) {
-        self.gate.unpark(&self.spot);
+        self.gate.unpark(&self.watcher);
     }
 }

@@ -1,7 +1,7 @@
 //! One handle for each tenant, host, route or shard.
 
+mod map;
 mod service;
-mod store;
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -9,8 +9,8 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use self::map::KeyMap;
 pub use self::service::{KeyedFuture, KeyedService, Keys, PerKey};
-use self::store::Store;
 use crate::internal::Sealed;
 use crate::internal::sync::Counter;
 use crate::{Permit, Reason, Rejected};
@@ -84,7 +84,7 @@ pub struct Keyed<Req, K, H> {
     keep_tripped: Duration,
     overflow: Result<Arc<OnceLock<H>>, Rejected>,
     overflowed: Arc<Counter>,
-    store: Arc<Store<K, H>>,
+    map: Arc<KeyMap<K, H>>,
 }
 
 impl<Req, K, H> Keyed<Req, K, H>
@@ -105,7 +105,7 @@ where
             keep_tripped: DEFAULT_KEEP_TRIPPED,
             overflow: Ok(Arc::default()),
             overflowed: Arc::default(),
-            store: Arc::new(Store::new(max_keys)),
+            map: Arc::new(KeyMap::new(max_keys)),
         }
     }
 
@@ -138,7 +138,7 @@ where
     ///
     /// If there is no room for the key, under [`reject_overflow`](Self::reject_overflow).
     pub fn lease(&self, key: K) -> Result<Lease<H>, Rejected> {
-        match self.store.lease(key, self.keep_tripped) {
+        match self.map.lease(key, self.keep_tripped) {
             Ok(guard) => {
                 let handle = guard.issuer().expect("a lease is never inert").handle(&*self.make);
                 Ok(Lease { handle: handle.clone(), permit: Some(guard.into_permit()) })
@@ -160,7 +160,7 @@ where
     where
         K: Borrow<Q>,
     {
-        self.store.get(key)
+        self.map.get(key)
     }
 
     /// The overflow handle, once there is one.
@@ -170,13 +170,13 @@ where
 
     /// Every key with its handle's snapshot, in no particular order.
     pub fn snapshots(&self) -> Vec<(K, H::Snapshot)> {
-        let handles = self.store.handles().into_iter();
+        let handles = self.map.handles().into_iter();
         handles.map(|(key, handle)| (key, handle.take_snapshot())).collect()
     }
 
     /// How many keys it holds, and what became of the rest.
     pub fn snapshot(&self) -> KeyedSnapshot {
-        let (keys, evicted) = self.store.counts();
+        let (keys, evicted) = self.map.counts();
         KeyedSnapshot { keys, evicted, overflowed: self.overflowed.get() }
     }
 
@@ -201,7 +201,7 @@ impl<Req, K, H> Clone for Keyed<Req, K, H> {
             keep_tripped: self.keep_tripped,
             overflow: self.overflow.clone(),
             overflowed: Arc::clone(&self.overflowed),
-            store: Arc::clone(&self.store),
+            map: Arc::clone(&self.map),
         }
     }
 }

@@ -93,7 +93,7 @@ pub trait Judges<R>: Protocol {
 
     /// Makes a failure that can be kept for later: one that holds no permit and no connection.
     #[doc(hidden)]
-    fn shelve(&self, failure: Result<R, Self::Error>) -> Result<R, Self::Error> {
+    fn detach(&self, failure: Result<R, Self::Error>) -> Result<R, Self::Error> {
         failure
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use seawall_core::internal::sync::Mutex;
-use seawall_core::internal::{Gate, Guard, Issuer, Spot, Stopwatch, Ticket, Time, Watchers};
+use seawall_core::internal::{Gate, Guard, Issuer, Stopwatch, Ticket, Time, WatcherId, Watchers};
 use seawall_core::{Outcome, Rejected, Verdict};
 use tokio::time::Instant;
 
@@ -106,15 +106,15 @@ impl Gate for Door {
         self.hear(Heard::InnerFailed);
     }
 
-    fn park(&self, spot: &mut Spot, waker: &Waker) -> Option<Instant> {
+    fn park(&self, watcher: &mut WatcherId, waker: &Waker) -> Option<Instant> {
         if std::mem::take(&mut self.0.lock().shuts_as_a_caller_parks) {
             self.shut_for(60);
         }
-        self.0.lock().watchers.insert(spot, waker.clone());
+        self.0.lock().watchers.insert(watcher, waker.clone());
         self.opens_at()
     }
 
-    fn unpark(&self, spot: &Spot) {
-        self.0.lock().watchers.remove(spot);
+    fn unpark(&self, watcher: &WatcherId) {
+        self.0.lock().watchers.remove(watcher);
     }
 }

@@ -6,7 +6,7 @@ use seawall::Override;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::standing::Standing;
+use crate::status::Status;
 
 /// Leaves room for any number of later versions.
 const MAX_VERSION: u64 = u64::MAX / 2;
@@ -32,8 +32,8 @@ pub(super) fn count_fields(downstream: &str) -> [String; 3] {
 pub(crate) struct Report(pub(super) String);
 
 impl Report {
-    pub(crate) fn of<'a>(standings: impl Iterator<Item = (&'a str, Standing)>) -> Self {
-        let fields = standings.flat_map(|(name, Standing { calls, tripped, votes })| {
+    pub(crate) fn of<'a>(statuses: impl Iterator<Item = (&'a str, Status)>) -> Self {
+        let fields = statuses.flat_map(|(name, Status { calls, tripped, votes })| {
             count_fields(name).into_iter().zip([calls, tripped, votes])
         });
         let fields = fields.filter_map(|(field, counts)| counts.then_some(field));
@@ -129,8 +129,8 @@ mod tests {
             STORED
         );
         assert_eq!(keys("shop"), ["seawall:1:{shop}:state", "seawall:1:{shop}:leases"]);
-        let standing = Standing { calls: true, tripped: false, votes: true };
-        let Report(report) = Report::of([("maps", standing)].into_iter());
+        let status = Status { calls: true, tripped: false, votes: true };
+        let Report(report) = Report::of([("maps", status)].into_iter());
         assert_eq!(report, r#"["count:callers:maps","count:votes:maps"]"#);
     }
 

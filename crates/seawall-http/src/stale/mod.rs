@@ -22,7 +22,7 @@ use self::entry::Entry;
 pub use self::layer::StaleLayer;
 use self::recording::Draft;
 use self::request::RequestHead;
-use self::store::{Call, Store};
+use self::store::{Call, ResponseCache};
 use crate::message::{HttpProtocol, Message};
 
 /// The kind of fallback that a [`StaleLayer`] is.
@@ -34,7 +34,7 @@ pub struct Stale {
     /// The request headers that say who is asking.
     credentials: Vec<HeaderName>,
     per_credential: bool,
-    store: Arc<Store>,
+    store: Arc<ResponseCache>,
 }
 
 seawall_core::__debug_by_name!(Stale);

@@ -10,7 +10,7 @@ use http_body::{Body, Frame, SizeHint};
 
 use super::Stale;
 use super::entry::Entry;
-use super::store::{Call, Store};
+use super::store::{Call, ResponseCache};
 use crate::message::{AnyBody, Message, declared_len};
 
 /// An answer that will be stored if its body arrives whole.
@@ -25,7 +25,7 @@ pub(super) struct Draft {
 
 /// A draft's share of the bound on answers that are still streaming.
 struct Claim {
-    store: Arc<Store>,
+    store: Arc<ResponseCache>,
     bytes: usize,
     max_bytes: usize,
 }

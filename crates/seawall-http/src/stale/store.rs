@@ -46,7 +46,7 @@ impl Call {
 type Variant = Arc<[u8]>;
 
 #[derive(Default)]
-pub(super) struct Store {
+pub(super) struct ResponseCache {
     /// `Relaxed`: a call that starts after an invalidation has returned gets a later number.
     sequence: AtomicU64,
     /// The bytes held by answers that are still streaming. `Relaxed`: it guards no other data.
@@ -68,16 +68,16 @@ struct Shelves {
 /// The answers for one target. They all have the same selectors.
 struct Target {
     selectors: Vec<HeaderName>,
-    variants: HashMap<Variant, Shelved>,
+    variants: HashMap<Variant, Detached>,
 }
 
-struct Shelved {
+struct Detached {
     entry: Arc<Entry>,
     sequence: u64,
     size: usize,
 }
 
-impl Store {
+impl ResponseCache {
     pub(super) fn begin(&self, target: String, headers: HeaderMap) -> Call {
         Call { target, headers, started: Instant::now(), sequence: self.next() }
     }
@@ -113,7 +113,8 @@ impl Store {
         let key = (Arc::clone(slot.key()), Arc::clone(&variant));
         let new_target = || Target { selectors: entry.selectors.clone(), variants: HashMap::new() };
         let variants = &mut slot.or_insert_with(new_target).variants;
-        variants.insert(variant, Shelved { entry: Arc::new(entry), sequence: call.sequence, size });
+        variants
+            .insert(variant, Detached { entry: Arc::new(entry), sequence: call.sequence, size });
         shelves.order.insert(key);
         shelves.bytes += size;
     }

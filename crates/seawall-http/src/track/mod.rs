@@ -16,16 +16,8 @@ use tokio::time::Instant;
 use self::tether::{Handle, Tethered};
 use self::tracked::Tracked;
 #[cfg(feature = "grpc")]
-use crate::grpc;
-use crate::message::Message;
-
-/// Which end of a connection a protocol serves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
-    Client,
-    #[cfg_attr(not(any(feature = "axum", feature = "grpc")), allow(dead_code))]
-    Server,
-}
+use crate::grpc_status;
+use crate::message::{Message, Side};
 
 /// How a protocol follows a body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +26,7 @@ pub(crate) struct Rules {
     pub(crate) until_headers: bool,
     /// Set if the call's result is the `grpc-status` in its trailers.
     #[cfg(feature = "grpc")]
-    pub(crate) grpc: Option<grpc::Codes>,
+    pub(crate) grpc: Option<grpc_status::Codes>,
 }
 
 /// How a body came to an end without an error.
@@ -61,7 +53,7 @@ impl Rules {
     fn ends_at_head(self, response: &impl Message) -> bool {
         #[cfg(feature = "grpc")]
         if self.grpc.is_some() {
-            return self.until_headers || grpc::head_code(response).is_some();
+            return self.until_headers || grpc_status::head_code(response).is_some();
         }
         self.until_headers || response.is_complete()
     }
@@ -92,7 +84,7 @@ impl Rules {
     fn expired(self, error: TimedOut) -> Result<Frame<Bytes>, BoxError> {
         #[cfg(feature = "grpc")]
         if self.grpc.is_some() {
-            return grpc::expired(self.side, error);
+            return grpc_status::expired(self.side, error);
         }
         // As an I/O timeout, it also satisfies reqwest's `is_timeout`.
         Err(std::io::Error::from(error).into())

@@ -17,10 +17,10 @@ use seawall_core::internal::{Alarm, contain};
 use seawall_core::{BoxError, Permit, TimedOut, Verdict};
 use tokio::time::Instant;
 
+use super::Rules;
 use super::backlog::Backlog;
 use super::tracked::Tracked;
-use super::{Rules, Side};
-use crate::message::{AnyBody, Message};
+use crate::message::{AnyBody, Message, Side};
 
 /// The response extension by which an outer layer finds the tether.
 #[derive(Clone)]

@@ -38,11 +38,11 @@ pub struct RetryPolicy<P: Protocol, R, C = ReplayByProtocol> {
     deadline: Option<Instant>,
     /// The rest is for one call, since tower clones the policy for each.
     failures: u32,
-    last_failure: Option<Shelved<R, P::Error>>,
+    last_failure: Option<Detached<R, P::Error>>,
 }
 
 /// The lock is never taken. It keeps the policy `Sync` when a response is not.
-type Shelved<R, E> = Box<Mutex<Result<R, E>>>;
+type Detached<R, E> = Box<Mutex<Result<R, E>>>;
 
 impl<P: Protocol, R> RetryPolicy<P, R> {
     /// A policy with a budget of its own.
@@ -124,7 +124,7 @@ where
             return None;
         }
         let failure = std::mem::replace(result, self.protocol.reject(PLACEHOLDER.clone()));
-        self.last_failure = Some(Box::new(Mutex::new(self.protocol.shelve(failure))));
+        self.last_failure = Some(Box::new(Mutex::new(self.protocol.detach(failure))));
         Some(sleep_until(resume))
     }
 }

@@ -13,7 +13,7 @@ const CALLER_FOR: Duration = Duration::from_secs(60);
 const VOTE_FOR: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
+pub(crate) struct Status {
     /// It has called lately, or is tripped.
     pub(crate) calls: bool,
     /// Its own calls opened its breaker, which has not closed since.
@@ -30,7 +30,7 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn observe(&mut self, snapshot: &DownstreamSnapshot, now: Instant) -> Standing {
+    pub(crate) fn observe(&mut self, snapshot: &DownstreamSnapshot, now: Instant) -> Status {
         let breaker = &snapshot.breaker;
         let (before, totals) =
             (std::mem::replace(&mut self.totals, breaker.totals), breaker.totals);
@@ -53,7 +53,7 @@ impl Watch {
         }
 
         let tripped = self.vote_until.is_some();
-        Standing {
+        Status {
             calls: tripped || self.last_call.is_some_and(|call| now < call + CALLER_FOR),
             tripped,
             votes: !breaker.shadow && self.vote_until.is_some_and(|until| now < until),
@@ -91,7 +91,7 @@ mod tests {
         }
 
         fn look(&mut self) -> [bool; 3] {
-            let Standing { calls, tripped, votes } =
+            let Status { calls, tripped, votes } =
                 self.1.observe(&self.0.snapshot(), Instant::now());
             [calls, tripped, votes]
         }

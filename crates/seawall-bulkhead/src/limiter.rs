@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use seawall_core::internal::sync::{AtomicBool, AtomicUsize, Counter, Mutex, Ordering};
-use seawall_core::internal::{Clock, Gate, Guard, Issuer, Spot, Ticket};
+use seawall_core::internal::{Clock, Gate, Guard, Issuer, Ticket, WatcherId};
 use seawall_core::{Reason, Rejected, Verdict};
 use tokio::time::Instant;
 
@@ -14,7 +14,7 @@ use crate::gauge::{BORROWS, Gauge, Reading, WAITING, WATCHED};
 use crate::ledger::Ledger;
 
 #[derive(Debug)]
-pub(crate) struct Shared {
+pub(crate) struct Limiter {
     pub(crate) gauge: Gauge,
     pub(crate) ledger: Arc<Mutex<Ledger>>,
     /// The permits reserved for it. A lone bulkhead's floor is `usize::MAX`, so all are its own.
@@ -47,7 +47,7 @@ impl Refusal {
     }
 }
 
-impl Shared {
+impl Limiter {
     pub(crate) fn new(
         name: Arc<str>,
         floor: usize,
@@ -224,7 +224,7 @@ fn is_plainly_full(reading: Reading) -> bool {
     !reading.has_own_free() && !reading.has(BORROWS)
 }
 
-impl Issuer for Shared {
+impl Issuer for Limiter {
     fn answered(&self, ticket: &mut Ticket) {
         self.adapt(|controller| controller.answered(ticket));
     }
@@ -241,7 +241,7 @@ impl Issuer for Shared {
     }
 }
 
-impl Gate for Shared {
+impl Gate for Limiter {
     #[inline]
     fn is_admitting(&self) -> bool {
         let reading = self.gauge.read();
@@ -263,14 +263,14 @@ impl Gate for Shared {
         self.full.make()
     }
 
-    fn park(&self, spot: &mut Spot, waker: &Waker) -> Option<Instant> {
+    fn park(&self, watcher: &mut WatcherId, waker: &Waker) -> Option<Instant> {
         let waker = waker.clone();
         // Not `with_ledger`, which would wake a caller that shadow mode lets park on a full bulkhead.
-        let _replaced = self.ledger.lock().park(self, spot, waker);
+        let _replaced = self.ledger.lock().park(self, watcher, waker);
         None
     }
 
-    fn unpark(&self, spot: &Spot) {
-        self.with_ledger(|ledger| ledger.unpark(spot));
+    fn unpark(&self, watcher: &WatcherId) {
+        self.with_ledger(|ledger| ledger.unpark(watcher));
     }
 }

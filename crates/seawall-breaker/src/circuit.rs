@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{
-    Clock, Gate, Guard, Issuer, Listener, Outbox, Spot, Ticket, Time, Watchers,
+    Clock, Gate, Guard, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers,
 };
 use seawall_core::{Outcome, Reason, Rejected, Verdict};
 use tokio::time::Instant;
@@ -18,7 +18,7 @@ use crate::{CircuitBreakerSnapshot, Transition};
 /// further on, in a cache line that every core can keep.
 #[derive(Debug)]
 #[repr(C)]
-pub(crate) struct Shared {
+pub(crate) struct Circuit {
     tally: Tally,
     rejections: Counter,
     shadowed: Counter,
@@ -37,7 +37,7 @@ struct Locked {
     watched_until: Time,
 }
 
-impl Shared {
+impl Circuit {
     pub(crate) fn new(
         name: Arc<str>,
         settings: Settings,
@@ -147,7 +147,7 @@ impl Shared {
     }
 }
 
-impl Issuer for Shared {
+impl Issuer for Circuit {
     fn answered(&self, ticket: &mut Ticket) {
         // Only the machine gives out serial numbers, and only to calls that it must hear from.
         if ticket.serial == 0 {
@@ -169,7 +169,7 @@ impl Issuer for Shared {
     fn release(&self) {}
 }
 
-impl Gate for Shared {
+impl Gate for Circuit {
     #[inline]
     fn is_admitting(&self) -> bool {
         self.rules_admit() || self.summary.is_shadowing()
@@ -204,17 +204,17 @@ impl Gate for Shared {
         });
     }
 
-    fn park(&self, spot: &mut Spot, waker: &Waker) -> Option<Instant> {
+    fn park(&self, watcher: &mut WatcherId, waker: &Waker) -> Option<Instant> {
         let waker = waker.clone();
         let mut locked = self.locked.lock();
         let holds_until = locked.machine.outlook().holds_until;
         locked.watched_until = locked.watched_until.max(holds_until);
-        let _replaced = locked.watchers.insert(spot, waker);
+        let _replaced = locked.watchers.insert(watcher, waker);
         drop(locked);
         self.clock.instant(holds_until)
     }
 
-    fn unpark(&self, spot: &Spot) {
-        let _removed = self.locked.lock().watchers.remove(spot);
+    fn unpark(&self, watcher: &WatcherId) {
+        let _removed = self.locked.lock().watchers.remove(watcher);
     }
 }

@@ -1,13 +1,16 @@
-//! Which gRPC statuses are failures.
+//! Which gRPC statuses are failures, and the ones that stand for a timeout or a rejection.
 
+use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
-use http_body::Body as _;
-use seawall_core::{Outcome, Verdict};
-use tonic::Code;
+use http_body::{Body as _, Frame};
+use seawall_core::{BoxError, Outcome, TimedOut, Verdict};
+use tonic::{Code, Status};
 
-use crate::message::Message;
+use crate::message::{Message, Side};
 
 const CODES: usize = Code::Unauthenticated as usize + 1;
 
@@ -18,7 +21,7 @@ pub(crate) struct Codes([Outcome; CODES]);
 impl Codes {
     /// The codes that show a sick server. Any caller can provoke UNIMPLEMENTED, and
     /// RESOURCE_EXHAUSTED also means "message too large".
-    pub(super) const DEFAULT: Self = {
+    pub(crate) const DEFAULT: Self = {
         let mut outcomes = [Outcome::Success; CODES];
         outcomes[Code::Cancelled as usize] = Outcome::Cancelled;
         outcomes[Code::Unknown as usize] = Outcome::Failure;
@@ -29,13 +32,13 @@ impl Codes {
         Self(outcomes)
     };
 
-    pub(super) fn overruled(self, classify: impl Fn(Code) -> Option<Outcome>) -> Self {
+    pub(crate) fn overruled(self, classify: impl Fn(Code) -> Option<Outcome>) -> Self {
         Self(std::array::from_fn(|code| {
             classify(Code::from_i32(code as i32)).unwrap_or(self.0[code])
         }))
     }
 
-    pub(super) fn judge(self, code: Code) -> Verdict {
+    pub(crate) fn judge(self, code: Code) -> Verdict {
         let outcome = self.0[code as usize];
         match code {
             Code::DeadlineExceeded => Verdict::TIMEOUT.overruled(Some(outcome)),
@@ -44,7 +47,7 @@ impl Codes {
     }
 
     /// A head with no status is good so far, unless nothing follows it.
-    pub(super) fn judge_head(self, response: &super::Response) -> Verdict {
+    pub(crate) fn judge_head(self, response: &http::Response<tonic::body::Body>) -> Verdict {
         match head_code(response).or(response.body().is_end_stream().then_some(Code::Unknown)) {
             Some(code) => with_pushback(self.judge(code), response.headers()),
             None => Outcome::Success.into(),
@@ -83,4 +86,27 @@ fn with_pushback(verdict: Verdict, headers: &HeaderMap) -> Verdict {
     let millis = || headers.get("grpc-retry-pushback-ms")?.to_str().ok()?.parse().ok();
     let wait = (verdict.outcome() == Outcome::Failure).then(millis).flatten();
     wait.map_or(verdict, |millis| verdict.with_retry_after(Duration::from_millis(millis)))
+}
+
+/// The last frame of a stream that ran out of time.
+pub(crate) fn expired(side: Side, timed_out: TimedOut) -> Result<Frame<Bytes>, BoxError> {
+    let status = deadline_exceeded(side, timed_out);
+    if side == Side::Client {
+        return Err(status.into());
+    }
+    let mut trailers = http::HeaderMap::new();
+    status.add_header(&mut trailers)?;
+    Ok(Frame::trailers(trailers))
+}
+
+/// A server's message goes to its clients, so it names no dependency.
+pub(crate) fn deadline_exceeded(side: Side, timed_out: TimedOut) -> Status {
+    let public = if side == Side::Server { TimedOut::new(timed_out.timeout()) } else { timed_out };
+    caused_by(Code::DeadlineExceeded, public)
+}
+
+pub(crate) fn caused_by(code: Code, error: impl Error + Send + Sync + 'static) -> Status {
+    let mut status = Status::new(code, error.to_string());
+    status.set_source(Arc::new(error));
+    status
 }

@@ -1,23 +1,18 @@
 //! The protocols for tonic.
 
-mod codes;
-
 use std::convert::Infallible;
-use std::error::Error;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use http_body::Frame;
 use seawall_core::internal::{Sealed, causes};
 use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
 use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 use tonic::body::Body;
 use tonic::{Code, Status};
 
-pub(crate) use self::codes::{Codes, head_code};
+use crate::grpc_status::{Codes, caused_by, deadline_exceeded, head_code};
 use crate::judge::judge_error;
-use crate::message::{AnyBody, ErasedBody};
-use crate::track::{Rules, Side, follows_bodies};
+use crate::message::{AnyBody, ErasedBody, Side};
+use crate::track::{Rules, follows_bodies};
 
 type Response = http::Response<Body>;
 
@@ -158,7 +153,7 @@ impl Judges<Response> for GrpcClient {
         result.as_ref().map_or_else(|_| crate::judge::describe(result), describe)
     }
 
-    fn shelve(&self, failure: Result<Response, BoxError>) -> Result<Response, BoxError> {
+    fn detach(&self, failure: Result<Response, BoxError>) -> Result<Response, BoxError> {
         failure.map(without_body)
     }
 
@@ -190,7 +185,7 @@ impl Judges<Response> for GrpcServer {
         result.as_ref().map_or_else(|never| match *never {}, describe)
     }
 
-    fn shelve(&self, failure: Result<Response, Infallible>) -> Result<Response, Infallible> {
+    fn detach(&self, failure: Result<Response, Infallible>) -> Result<Response, Infallible> {
         failure.map(without_body)
     }
 
@@ -201,29 +196,6 @@ impl ErasedBody for Body {
     fn erase(body: impl AnyBody) -> Self {
         Self::new(body)
     }
-}
-
-/// The last frame of a stream that ran out of time.
-pub(crate) fn expired(side: Side, timed_out: TimedOut) -> Result<Frame<Bytes>, BoxError> {
-    let status = deadline_exceeded(side, timed_out);
-    if side == Side::Client {
-        return Err(status.into());
-    }
-    let mut trailers = http::HeaderMap::new();
-    status.add_header(&mut trailers)?;
-    Ok(Frame::trailers(trailers))
-}
-
-/// A server's message goes to its clients, so it names no dependency.
-fn deadline_exceeded(side: Side, timed_out: TimedOut) -> Status {
-    let public = if side == Side::Server { TimedOut::new(timed_out.timeout()) } else { timed_out };
-    caused_by(Code::DeadlineExceeded, public)
-}
-
-fn caused_by(code: Code, error: impl Error + Send + Sync + 'static) -> Status {
-    let mut status = Status::new(code, error.to_string());
-    status.set_source(Arc::new(error));
-    status
 }
 
 /// A head that is a failure already holds its status.

@@ -24,9 +24,9 @@ const MAX_SHARDS: usize = 16;
 const MIN_KEYS_PER_SHARD: usize = 16;
 
 /// Set in an entry's lease count while it is on the busy list.
-const BENCHED: usize = 1 << (usize::BITS - 1);
+const PINNED: usize = 1 << (usize::BITS - 1);
 
-pub(super) struct Store<K, H> {
+pub(super) struct KeyMap<K, H> {
     /// Keyed at random, so that nobody can choose keys that collide.
     hasher: RandomState,
     shards: Vec<Arc<Mutex<Shard<K, H>>>>,
@@ -63,7 +63,7 @@ pub(super) struct Entry<K, H> {
 /// An entry that hashes and compares as its key.
 struct Slot<K, H>(Arc<Entry<K, H>>);
 
-impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> Store<K, H> {
+impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
     pub(super) fn new(max_keys: usize) -> Self {
         let (hasher, clock) = (RandomState::new(), Clock::start());
         let list = || List::with_hasher(hasher.clone());
@@ -188,7 +188,7 @@ impl<K: Hash + Eq, H: Keyable> Shard<K, H> {
     }
 
     fn restore(&mut self, slot: Slot<K, H>, now: Time) {
-        slot.0.leases.fetch_and(!BENCHED, Ordering::AcqRel);
+        slot.0.leases.fetch_and(!PINNED, Ordering::AcqRel);
         self.recent.insert(slot, now);
     }
 
@@ -206,7 +206,7 @@ impl<K: Hash + Eq, H: Keyable> Shard<K, H> {
             let is_due = self.tripped.front().is_some_and(|(_, &asked)| expired(asked));
             let next = || if is_due { self.tripped.pop_front() } else { self.recent.pop_front() };
             let (slot, asked) = second_look.take().or_else(next)?;
-            match slot.0.bench() {
+            match slot.0.pin() {
                 Activity::Busy => self.busy.insert(slot, asked),
                 Activity::Tripped if !expired(asked) => self.tripped.insert(slot, asked),
                 _ => return Some(slot),
@@ -221,8 +221,8 @@ impl<K, H: Keyable> Entry<K, H> {
     }
 
     /// Asks its last lease to report in, and says what evicting it now would lose.
-    fn bench(&self) -> Activity {
-        if self.leases.fetch_or(BENCHED, Ordering::AcqRel) & !BENCHED > 0 {
+    fn pin(&self) -> Activity {
+        if self.leases.fetch_or(PINNED, Ordering::AcqRel) & !PINNED > 0 {
             return Activity::Busy;
         }
         self.handle.get().map_or(Activity::Idle, H::activity)
@@ -244,7 +244,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, H: Keyable> Issuer for Entry<K, H> {
     fn record(&self, _: &Ticket, _: Verdict) {}
 
     fn release(&self) {
-        if self.leases.fetch_sub(1, Ordering::AcqRel) == BENCHED | 1
+        if self.leases.fetch_sub(1, Ordering::AcqRel) == PINNED | 1
             && let Some(shard) = self.shard.upgrade()
         {
             let mut shard = shard.lock();
