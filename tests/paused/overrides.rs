@@ -211,3 +211,44 @@ async fn the_plain_layers_have_shadow_mode_too() {
     assert!(service.oneshot(Do::OK).await.is_ok());
     assert_eq!((breaker.snapshot().totals.shadowed, bulkhead.snapshot().shadowed), (2, 1));
 }
+
+#[test]
+fn of_overrides_that_race_every_key_ends_with_its_parents() {
+    let maps = touchy().build().unwrap();
+    let hosts = maps.per_key(50, u8::clone);
+    (0..50).for_each(|host| drop(hosts.lease(host)));
+    for _ in 0..200 {
+        std::thread::scope(|scope| {
+            scope.spawn(|| maps.set_override(Override::Open, Duration::MAX));
+            maps.clear_override();
+        });
+        let state = maps.breaker().state();
+        assert!(hosts.snapshots().iter().all(|(_, it)| it.breaker.state == state));
+    }
+}
+
+#[test]
+fn a_key_under_its_parents_override_can_be_evicted_until_it_gets_its_own() {
+    let maps = touchy().build().unwrap();
+    let hosts = maps.per_key(1, u8::clone).reject_overflow();
+    maps.set_override(Override::Open, Duration::MAX);
+    drop(hosts.lease(1).unwrap());
+    hosts.lease(2).unwrap().breaker().set_override(Override::Open, Duration::MAX);
+    assert!(hosts.lease(3).is_err());
+}
+
+#[test]
+fn a_listener_may_change_the_downstream_that_is_telling_it() {
+    let maps = touchy().build().unwrap();
+    let (hosts, handle) = (maps.per_key(9, u8::clone), maps.clone());
+    let keys = hosts.clone();
+    maps.breaker().on_transition(move |_| {
+        drop(keys.lease(1));
+        handle.clear_override();
+    });
+    maps.set_override(Override::Open, Duration::MAX);
+    assert_eq!(
+        [maps.breaker().state(), hosts.get(&1).unwrap().breaker().state()],
+        [State::Closed; 2]
+    );
+}

@@ -12,11 +12,23 @@ use crate::{CircuitBreaker, Cooldown, Transition, Trip};
 #[derive(Clone)]
 #[must_use]
 pub struct CircuitBreakerBuilder {
-    #[doc(hidden)]
-    pub name: Arc<str>,
-    #[doc(hidden)]
-    pub settings: Settings,
+    pub(crate) name: Arc<str>,
+    pub(crate) settings: Settings,
     listeners: Vec<Listener<Transition>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            trip: Trip::default().0,
+            cooldown: Cooldown::default().0,
+            trial_calls: 1,
+            trial_lease: Duration::from_secs(5),
+            overdue_after: Duration::MAX,
+            retry_after_cap: Duration::from_secs(60),
+            seed: None,
+        }
+    }
 }
 
 impl CircuitBreakerBuilder {
@@ -26,13 +38,13 @@ impl CircuitBreakerBuilder {
 
     /// When to open. The default is [`Trip::default`].
     pub fn trip(mut self, trip: Trip) -> Self {
-        self.settings.trip = trip;
+        self.settings.trip = trip.0;
         self
     }
 
     /// How long to stay open. The default is [`Cooldown::default`].
     pub fn cooldown(mut self, cooldown: Cooldown) -> Self {
-        self.settings.cooldown = cooldown;
+        self.settings.cooldown = cooldown.0;
         self
     }
 

@@ -14,16 +14,18 @@ use crate::rules::{Machine, Settings};
 use crate::summary::{Summary, Tally};
 use crate::{CircuitBreakerSnapshot, Transition};
 
+/// The state behind a breaker.
+///
 /// The order is fixed. What calls write is beside the reference count, and what they only read is
 /// further on, in a cache line that every core can keep.
 #[derive(Debug)]
 #[repr(C)]
-pub(crate) struct Circuit {
+pub struct Circuit {
     tally: Tally,
     rejections: Counter,
     shadowed: Counter,
     pub(crate) outbox: Outbox<Transition>,
-    pub(crate) summary: Summary,
+    summary: Summary,
     clock: Clock,
     rejected: Rejected,
     locked: Mutex<Locked>,
@@ -78,26 +80,65 @@ impl Circuit {
         self.locked.lock().machine.is_at_rest()
     }
 
+    /// Its settings, and whether it is set to shadow mode. This runs no listener.
+    pub fn settings(&self) -> (Settings, bool) {
+        self.locked.lock().machine.settings()
+    }
+
+    /// A number that changes whenever its state does, or an override begins or ends.
+    pub fn period(&self) -> u32 {
+        self.summary.period()
+    }
+
+    /// Whether it is in shadow mode, with no override in force.
+    #[inline]
+    pub fn is_shadowing(&self) -> bool {
+        self.summary.is_shadowing()
+    }
+
     /// Whether the rules would admit a call, whatever the mode.
     #[inline]
-    pub(crate) fn rules_admit(&self) -> bool {
+    pub fn rules_admit(&self) -> bool {
         self.summary.admits_freely()
             || self.summary.is_admitting(&self.clock).unwrap_or_else(|| self.is_admitting_slowly())
     }
 
-    /// Deals with a call that the rules do not admit. `Ok` if shadow mode lets it through.
+    /// Admits a call. It has no ticket if only shadow mode lets it through.
+    #[inline(always)]
+    pub fn enter(&self) -> Result<Option<Ticket>, Rejected> {
+        match self.summary.admit(&self.clock).or_else(|| self.admit_slowly()) {
+            Some(ticket) => Ok(Some(ticket)),
+            None => self.turn_away().map(|()| None),
+        }
+    }
+
+    /// Counts a call that the rules do not admit. `Ok` if shadow mode lets it through.
     #[cold]
-    pub(crate) fn turn_away(&self) -> Result<(), Rejected> {
-        if !self.summary.is_shadowing() {
+    pub fn turn_away(&self) -> Result<(), Rejected> {
+        if !self.is_shadowing() {
             return Err(self.refuse());
         }
         self.shadowed.increment();
         Ok(())
     }
 
+    /// Tells the log and the listeners of the transitions that they have not heard of.
+    pub fn notify(&self) {
+        self.outbox.deliver(|transition| transition.log(self.is_shadowing()));
+    }
+
     /// Brings the machine up to date and runs `act` on it. Then, with the lock released, tells
     /// whoever needs to know what changed.
     pub(crate) fn with_machine<T>(&self, act: impl FnOnce(&mut Machine) -> T) -> T {
+        let (output, changed_state) = self.update(act);
+        if changed_state {
+            self.notify();
+        }
+        output
+    }
+
+    /// As [`with_machine`](Self::with_machine), but only says whether there is cause to notify.
+    pub(crate) fn update<T>(&self, act: impl FnOnce(&mut Machine) -> T) -> (T, bool) {
         let now = self.clock.now();
         let mut locked = self.locked.lock();
         let Locked { machine, watchers, watched_until } = &mut *locked;
@@ -124,10 +165,7 @@ impl Circuit {
         drop(locked);
 
         wakers.into_iter().flatten().for_each(Waker::wake);
-        if changed {
-            self.outbox.deliver(|transition| transition.log(outlook.shadow));
-        }
-        output
+        (output, changed)
     }
 
     #[inline(never)]
@@ -172,7 +210,7 @@ impl Issuer for Circuit {
 impl Gate for Circuit {
     #[inline]
     fn is_admitting(&self) -> bool {
-        self.rules_admit() || self.summary.is_shadowing()
+        self.rules_admit() || self.is_shadowing()
     }
 
     #[inline]
@@ -182,10 +220,7 @@ impl Gate for Circuit {
 
     #[inline(always)]
     fn admit(self: &Arc<Self>) -> Result<Guard<Self>, Rejected> {
-        match self.summary.admit(&self.clock).or_else(|| self.admit_slowly()) {
-            Some(ticket) => Ok(Guard::new(Arc::clone(self), ticket)),
-            None => self.turn_away().map(|()| Guard::inert()),
-        }
+        Ok(self.enter()?.map_or_else(Guard::inert, |ticket| Guard::new(Arc::clone(self), ticket)))
     }
 
     #[inline]

@@ -5,13 +5,16 @@ use seawall_core::ConfigError;
 /// How long a breaker stays open before it tries a call. `Duration::MAX` means until it is reset.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
-#[non_exhaustive]
-pub struct Cooldown {
-    #[doc(hidden)]
+pub struct Cooldown(pub(crate) Backoff);
+
+/// What a [`Cooldown`] holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Backoff {
+    /// The first wait.
     pub first: Duration,
-    #[doc(hidden)]
+    /// What it doubles up to.
     pub max: Duration,
-    #[doc(hidden)]
+    /// The share by which a wait may be cut short.
     pub jitter: f64,
 }
 
@@ -23,15 +26,17 @@ impl Cooldown {
 
     /// Waits `first`, and twice as long after each failed round of trials, up to `max`.
     pub const fn backoff(first: Duration, max: Duration) -> Self {
-        Self { first, max, jitter: 0.0 }
+        Self(Backoff { first, max, jitter: 0.0 })
     }
 
     /// Shortens each wait by a random part of up to `fraction`, from 0 to 1, so that the instances
     /// of a service do not all try at once.
     pub const fn jitter(self, fraction: f64) -> Self {
-        Self { jitter: fraction, ..self }
+        Self(Backoff { jitter: fraction, ..self.0 })
     }
+}
 
+impl Backoff {
     /// The wait after `failed_rounds` rounds of trials. `draw` is uniform from 0 to 1.
     pub(crate) fn wait(&self, failed_rounds: u32, draw: f64) -> Duration {
         let doubled = self.first.as_nanos().saturating_mul(2u128.saturating_pow(failed_rounds));
@@ -45,9 +50,10 @@ impl Cooldown {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let Self { first, max, jitter } = *self;
         let within = format!("at most `max_cooldown`, which is {max:?}");
-        ConfigError::require(first <= max, "cooldown", first, within)?;
         let grows = "above zero, to double up to `max_cooldown`";
-        ConfigError::require(!first.is_zero() || max.is_zero(), "cooldown", first, grows)?;
+        ConfigError::require(first <= max, "cooldown", first, within)
+            .and(ConfigError::require(!first.is_zero() || max.is_zero(), "cooldown", first, grows))
+            .map_err(|error| error.against(&["max_cooldown"]))?;
         ConfigError::require((0.0..=1.0).contains(&jitter), "jitter", jitter, "from 0 to 1")
     }
 }
@@ -65,18 +71,18 @@ mod tests {
 
     #[test]
     fn the_default_doubles_to_eight_seconds() {
-        let waits = [0, 1, 2, 3, 4, u32::MAX].map(|rounds| Cooldown::default().wait(rounds, 0.0));
+        let waits = [0, 1, 2, 3, 4, u32::MAX].map(|rounds| Cooldown::default().0.wait(rounds, 0.0));
         assert_eq!(waits, [1, 2, 4, 8, 8, 8].map(Duration::from_secs));
     }
 
     #[test]
     fn jitter_only_shortens() {
-        assert_eq!(Cooldown::default().wait(1, 0.5), Duration::from_millis(1500));
-        assert_eq!(Cooldown::default().wait(1, 1.0), Duration::from_secs(1));
+        assert_eq!(Cooldown::default().0.wait(1, 0.5), Duration::from_millis(1500));
+        assert_eq!(Cooldown::default().0.wait(1, 1.0), Duration::from_secs(1));
     }
 
     #[test]
     fn jitter_does_not_shorten_never() {
-        assert_eq!(Cooldown::fixed(Duration::MAX).jitter(1.0).wait(3, 1.0), Duration::MAX);
+        assert_eq!(Cooldown::fixed(Duration::MAX).jitter(1.0).0.wait(3, 1.0), Duration::MAX);
     }
 }

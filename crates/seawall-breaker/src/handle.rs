@@ -7,7 +7,7 @@ use seawall_core::protocol::Wraps;
 use seawall_core::{Permit, Rejected};
 
 use crate::circuit::Circuit;
-use crate::rules::{Machine, Settings};
+use crate::rules::Machine;
 use crate::{
     CircuitBreakerBuilder, CircuitBreakerFuture, CircuitBreakerSnapshot, Override, State,
     Transition,
@@ -59,13 +59,6 @@ impl CircuitBreaker {
     /// If the breaker is open, or half-open with every trial taken.
     pub fn try_acquire(&self) -> Result<Permit, Rejected> {
         self.0.admit().map(Guard::into_permit)
-    }
-
-    /// Rejects as `try_acquire` would, but takes no permit. False if only shadow mode lets the call by.
-    #[doc(hidden)]
-    #[inline]
-    pub fn check(&self) -> Result<bool, Rejected> {
-        if self.0.rules_admit() { Ok(true) } else { self.0.turn_away().map(|()| false) }
     }
 
     /// Runs `future` as one call, or rejects it unpolled. The breaker is asked at the first poll.
@@ -120,42 +113,6 @@ impl CircuitBreaker {
     /// reject. It counts them, and ignores their results.
     pub fn set_shadow(&self, shadow: bool) {
         self.0.with_machine(|machine| machine.set_shadow(shadow));
-    }
-
-    /// Whether it is in shadow mode, with no override in force.
-    #[doc(hidden)]
-    #[inline]
-    pub fn is_shadowing(&self) -> bool {
-        self.0.summary.is_shadowing()
-    }
-
-    /// Has a closed breaker go half-open for one call, unless an override holds it.
-    #[doc(hidden)]
-    pub fn ask_for_trial(&self) {
-        self.0.with_machine(Machine::ask_for_trial);
-    }
-
-    /// Undoes [`ask_for_trial`](Self::ask_for_trial), unless that trial is under way or over.
-    #[doc(hidden)]
-    pub fn withdraw_trial(&self) {
-        self.0.with_machine(Machine::withdraw_trial);
-    }
-
-    /// Sets or clears the override. Orders may race, and the one with the highest serial stands.
-    #[doc(hidden)]
-    pub fn obey(&self, serial: u64, hold: Option<(Override, Duration)>, inherited: bool) {
-        self.0.with_machine(|machine| machine.obey(serial, hold, inherited));
-    }
-
-    #[doc(hidden)]
-    pub fn settings(&self) -> Settings {
-        self.0.with_machine(|machine| machine.settings())
-    }
-
-    /// The settings must have been checked.
-    #[doc(hidden)]
-    pub fn reconfigure(&self, settings: Settings) {
-        self.0.with_machine(|machine| machine.reconfigure(settings));
     }
 
     /// Calls `listener` with every later change of state, in order.

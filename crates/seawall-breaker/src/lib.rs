@@ -27,6 +27,8 @@ mod circuit;
 mod cooldown;
 mod future;
 mod handle;
+#[doc(hidden)]
+pub mod internal;
 mod keyed;
 mod layer;
 mod report;
@@ -44,7 +46,5 @@ pub use layer::CircuitBreakerLayer;
 pub use report::{
     Cause, CircuitBreakerSnapshot, Counts, Override, OverrideSnapshot, State, Totals, Transition,
 };
-#[doc(hidden)]
-pub use rules::Settings;
 pub use service::CircuitBreakerService;
 pub use trip::{Trip, Window};

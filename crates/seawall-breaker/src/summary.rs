@@ -108,6 +108,10 @@ impl Summary {
         self.load() & SHADOW != 0
     }
 
+    pub(crate) fn period(&self) -> u32 {
+        period_of(self.load())
+    }
+
     /// Whether a call would be admitted, or `None` if only the machine can say.
     #[inline]
     pub(crate) fn is_admitting(&self, clock: &Clock) -> Option<bool> {

@@ -3,7 +3,7 @@
 //! In one word, an admission cannot act on a limit that has since been lowered, and a release
 //! cannot miss a waiter.
 
-use seawall_core::internal::sync::{AtomicU64, Ordering};
+use seawall_core::internal::sync::{AtomicU64, AtomicUsize, Ordering};
 
 const COUNT_BITS: u32 = 30;
 
@@ -54,19 +54,37 @@ impl Reading {
     }
 }
 
-/// Every write is `AcqRel` and every read `Acquire`, as for a lock: what a call did happens before
-/// the call that takes its permit next.
 #[derive(Debug)]
-pub(crate) struct Gauge(AtomicU64);
+pub(crate) struct Gauge {
+    /// Every write is `AcqRel` and every read `Acquire`, as for a lock: what a call did happens
+    /// before the call that takes its permit next.
+    word: AtomicU64,
+    /// The permits reserved for it. A lone bulkhead's floor is `usize::MAX`, so all are its own.
+    /// This and the ceiling are `Relaxed`, because they change only under the ledger's lock.
+    floor: AtomicUsize,
+    ceiling: AtomicUsize,
+}
 
 impl Gauge {
-    pub(crate) fn new(floor: usize, limit: usize) -> Self {
-        Self(AtomicU64::new(size_bits(floor, limit)))
+    pub(crate) fn new(floor: usize, ceiling: usize) -> Self {
+        Self {
+            word: AtomicU64::new(size_bits(floor, ceiling)),
+            floor: AtomicUsize::new(floor),
+            ceiling: AtomicUsize::new(ceiling),
+        }
+    }
+
+    pub(crate) fn floor(&self) -> usize {
+        self.floor.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn ceiling(&self) -> usize {
+        self.ceiling.load(Ordering::Relaxed)
     }
 
     #[inline]
     pub(crate) fn read(&self) -> Reading {
-        Reading(self.0.load(Ordering::Acquire))
+        Reading(self.word.load(Ordering::Acquire))
     }
 
     /// Adds a call if `allowed`. Either way, returns the reading that decided it.
@@ -82,9 +100,11 @@ impl Gauge {
     }
 
     /// Returns the readings before and after.
-    pub(crate) fn resize(&self, floor: usize, limit: usize) -> (Reading, Reading) {
+    pub(crate) fn resize(&self, floor: usize, ceiling: usize) -> (Reading, Reading) {
         const SIZE: u64 = (MAX_IN_FLIGHT as u64) << COUNT_BITS | BORROWS;
-        let resized = |word: u64| word & !SIZE | size_bits(floor, limit);
+        self.floor.store(floor, Ordering::Relaxed);
+        self.ceiling.store(ceiling, Ordering::Relaxed);
+        let resized = |word: u64| word & !SIZE | size_bits(floor, ceiling);
         let (Ok(before) | Err(before)) = self.update(|word| Some(resized(word)));
         (before, Reading(resized(before.0)))
     }
@@ -95,7 +115,7 @@ impl Gauge {
 
     #[inline]
     fn update(&self, change: impl FnMut(u64) -> Option<u64>) -> Result<Reading, Reading> {
-        let result = self.0.fetch_update(Ordering::AcqRel, Ordering::Acquire, change);
+        let result = self.word.fetch_update(Ordering::AcqRel, Ordering::Acquire, change);
         result.map(Reading).map_err(Reading)
     }
 }

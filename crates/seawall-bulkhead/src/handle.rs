@@ -6,8 +6,8 @@ use seawall_core::internal::{Admitted, Gate, Guard};
 use seawall_core::protocol::Wraps;
 use seawall_core::{Permit, Rejected};
 
-use crate::acquire::QueueLimits;
 use crate::limiter::Limiter;
+use crate::waiter::QueueLimits;
 use crate::{Acquire, AdaptiveBuilder, BulkheadFuture};
 
 /// A cap on the calls in flight to one dependency. Clones share its permits.
@@ -76,12 +76,6 @@ impl Bulkhead {
         Acquire { bulkhead: Arc::clone(&self.0), limits: QueueLimits { length, wait }, entry: None }
     }
 
-    /// Counts and returns the rejection of a call whose time ran out as its permit came.
-    #[doc(hidden)]
-    pub fn too_late(&self) -> Rejected {
-        self.0.time_out()
-    }
-
     /// Runs `future` as one call, or rejects it unpolled. The permit is taken at the first poll.
     pub fn run<P, F, T, E>(&self, protocol: P, future: F) -> BulkheadFuture<F, P>
     where
@@ -102,13 +96,10 @@ impl Bulkhead {
 
     /// In shadow mode it admits, with no wait, the calls that find no permit free. They hold no
     /// permit. It counts those that its queue, if it has one, would have had no room for.
+    ///
+    /// This reaches every downstream that uses it.
     pub fn set_shadow(&self, shadow: bool) {
-        self.0.set_shadow(shadow);
-    }
-
-    #[doc(hidden)]
-    pub fn is_shadowing(&self) -> bool {
-        self.0.is_shadowing()
+        self.0.with_ledger(|_| self.0.modes.set_for_all(shadow));
     }
 
     /// The most calls that it admits at once.

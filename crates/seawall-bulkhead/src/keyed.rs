@@ -8,7 +8,8 @@ use seawall_core::protocol::{Protocol, Wraps};
 use seawall_core::{Keyable, Keyed, KeyedFuture, PerKey};
 use tower_service::Service;
 
-use crate::acquire::{Entry, QueueLimits};
+use crate::acquire::Entry;
+use crate::waiter::QueueLimits;
 use crate::{Bulkhead, BulkheadFuture, BulkheadLayer, BulkheadSnapshot, QueueFuture};
 
 impl Sealed for Bulkhead {}

@@ -5,7 +5,7 @@ use seawall_core::Protocol;
 use seawall_core::internal::{Gated, WhenShut};
 use tower_layer::Layer;
 
-use crate::acquire::QueueLimits;
+use crate::waiter::QueueLimits;
 use crate::{Bulkhead, BulkheadService, QueueLayer};
 
 /// Puts a service behind a [`Bulkhead`]. Every service that it wraps shares that bulkhead.

@@ -2,25 +2,34 @@
 //!
 //! The bulkheads of a pool share one ledger. A lone bulkhead has its own, with nothing to lend.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Waker;
 
-use hashlink::{LinkedHashMap, LinkedHashSet};
+use hashlink::{DefaultHashBuilder, LinkedHashMap, LinkedHashSet};
 use seawall_core::internal::sync::Mutex;
 use seawall_core::internal::{WatcherId, Watchers};
 
-use crate::gauge::{MAX_IN_FLIGHT, WAITING, WATCHED};
-use crate::limiter::Limiter;
+use crate::gauge::{Gauge, MAX_IN_FLIGHT, WAITING, WATCHED};
 
-/// A bulkhead's address, which is stable while its [`Line`] keeps it alive.
+/// The address of a bulkhead's gauge, which is stable while its [`Line`] keeps it alive.
 type Id = usize;
 
-/// A waiter's place in its bulkhead's line. One that is no longer there has been given a permit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct WaiterId(u64);
 
+/// A waiter is in its bulkhead's line exactly while it is `Waiting`.
+#[derive(Debug)]
+pub(crate) enum WaiterState {
+    Waiting(Option<Waker>),
+    /// A permit has been taken for it.
+    Granted,
+    /// It was taken out of line with no permit.
+    Shed,
+}
+
 /// Between operations, nobody waits for a permit that they could have.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Ledger {
     /// The permits that any of the bulkheads may borrow.
     shared: usize,
@@ -32,12 +41,16 @@ pub(crate) struct Ledger {
     woken: Vec<Waker>,
 }
 
-#[derive(Debug, Default)]
+seawall_core::__debug_by_name!(Ledger);
+
+#[derive(Default)]
 struct Waiting {
+    /// Every waiter, from when it joins until it leaves.
+    waiters: HashMap<WaiterId, WaiterState, DefaultHashBuilder>,
+    ids_issued: u64,
     lines: LinkedHashMap<Id, Line>,
     /// The lines that want a shared permit. They take turns, so a long one cannot starve a short one.
     turns: LinkedHashSet<Id>,
-    places_issued: u64,
     /// The callers parked on an unready service. They are woken together when any of their bulkheads
     /// may have filled, and those whose own has not park again.
     watchers: Watchers,
@@ -45,11 +58,12 @@ struct Waiting {
 
 /// Never empty.
 struct Line {
-    bulkhead: Arc<Limiter>,
-    waiters: LinkedHashMap<WaiterId, Option<Waker>>,
+    bulkhead: Member,
+    waiters: LinkedHashSet<WaiterId>,
 }
 
-seawall_core::__debug_by_name!(Line);
+/// A bulkhead, of which a ledger sees only the gauge.
+type Member = Arc<dyn AsRef<Gauge> + Send + Sync>;
 
 impl Ledger {
     /// Runs `act` under the lock. Then, with the lock released, wakes whom it concerns.
@@ -79,87 +93,78 @@ impl Ledger {
         self.lend();
     }
 
-    /// The most calls that `bulkhead` could hold.
-    pub(crate) fn reach(&self, bulkhead: &Limiter) -> usize {
-        bulkhead.ceiling().min(bulkhead.floor().saturating_add(self.shared))
+    /// The most calls that the bulkhead could hold.
+    pub(crate) fn reach(&self, gauge: &Gauge) -> usize {
+        gauge.ceiling().min(gauge.floor().saturating_add(self.shared))
     }
 
-    pub(crate) fn waiting(&self, bulkhead: &Limiter) -> usize {
-        let line = self.waiting.as_ref().and_then(|waiting| waiting.lines.get(&id(bulkhead)));
-        line.map_or(0, |line| line.waiters.len())
+    pub(crate) fn waiting(&self, gauge: &Gauge) -> usize {
+        self.line(gauge).map_or(0, LinkedHashSet::len)
     }
 
-    pub(crate) fn has_room(&self, bulkhead: &Limiter) -> bool {
-        let reading = bulkhead.gauge.read();
-        reading.has_own_free() || self.can_lend(bulkhead, reading.in_flight())
+    pub(crate) fn has_room(&self, gauge: &Gauge) -> bool {
+        let reading = gauge.read();
+        reading.has_own_free() || self.can_lend(gauge, reading.in_flight())
     }
 
     /// Takes a permit if one is free: the bulkhead's own, or else a shared one.
-    pub(crate) fn take(&mut self, bulkhead: &Limiter) -> bool {
-        let gauge = &bulkhead.gauge;
-        let taken =
-            gauge.add_if(|now| now.has_own_free() || self.can_lend(bulkhead, now.in_flight()));
+    pub(crate) fn take(&mut self, gauge: &Gauge) -> bool {
+        let taken = gauge.add_if(|now| now.has_own_free() || self.can_lend(gauge, now.in_flight()));
         self.borrowed += usize::from(taken.is_ok_and(|before| !before.has_own_free()));
         taken.is_ok()
     }
 
     /// Frees a permit, a borrowed one first.
-    pub(crate) fn give_back(&mut self, bulkhead: &Limiter) {
-        let before = bulkhead.gauge.remove_if(|_| true);
+    pub(crate) fn give_back(&mut self, gauge: &Gauge) {
+        let before = gauge.remove_if(|_| true);
         self.borrowed -= usize::from(before.is_ok_and(|before| before.excess() > 0));
-        self.serve(bulkhead);
+        self.serve(gauge);
     }
 
-    /// Applies a change of `bulkhead`'s floor or ceiling.
-    pub(crate) fn resize(&mut self, bulkhead: &Limiter) {
-        let (before, after) = bulkhead.gauge.resize(bulkhead.floor(), bulkhead.ceiling());
+    pub(crate) fn resize(&mut self, gauge: &Gauge, floor: usize, ceiling: usize) {
+        let (before, after) = gauge.resize(floor, ceiling);
         self.borrowed = self.borrowed - before.excess() + after.excess();
-        self.serve(bulkhead);
-        self.tell_watchers(bulkhead);
+        self.serve(gauge);
+        self.tell_watchers(gauge);
     }
 
-    pub(crate) fn join(&mut self, bulkhead: &Arc<Limiter>) -> WaiterId {
-        let waiting = self.waiting.get_or_insert_default();
-        waiting.places_issued += 1;
-        let place = WaiterId(waiting.places_issued);
-        let new_line = || Line { bulkhead: Arc::clone(bulkhead), waiters: LinkedHashMap::new() };
-        waiting.lines.entry(id(bulkhead)).or_insert_with(new_line).waiters.insert(place, None);
-        bulkhead.gauge.set(WAITING, true);
+    pub(crate) fn join(&mut self, bulkhead: Member) -> WaiterId {
+        let (waiting, gauge) = (self.waiting.get_or_insert_default(), (*bulkhead).as_ref());
+        waiting.ids_issued += 1;
+        let waiter = WaiterId(waiting.ids_issued);
+        waiting.waiters.insert(waiter, WaiterState::Waiting(None));
+        let new_line = || Line { bulkhead: Arc::clone(&bulkhead), waiters: LinkedHashSet::new() };
+        waiting.lines.entry(id(gauge)).or_insert_with(new_line).waiters.insert(waiter);
+        gauge.set(WAITING, true);
         // A permit that was freed just before the flag was set did not come by way of this lock.
-        self.serve(bulkhead);
-        place
+        self.serve(gauge);
+        waiter
     }
 
-    /// Where the waiter's waker is kept, or `None` if it has been given a permit.
-    pub(crate) fn waker(
-        &mut self,
-        bulkhead: &Limiter,
-        place: WaiterId,
-    ) -> Option<&mut Option<Waker>> {
-        self.waiting.as_mut()?.lines.get_mut(&id(bulkhead))?.waiters.get_mut(&place)
+    pub(crate) fn state(&mut self, waiter: WaiterId) -> &mut WaiterState {
+        let state = self.waiting.as_mut().and_then(|waiting| waiting.waiters.get_mut(&waiter));
+        state.expect("a waiter has a state until it leaves")
     }
 
-    /// Takes a waiter out of line, and returns its waker. `None` if it has been given a permit.
-    pub(crate) fn leave(&mut self, bulkhead: &Limiter, place: WaiterId) -> Option<Option<Waker>> {
-        let waiting = self.waiting.as_mut()?;
-        let waiters = &mut waiting.lines.get_mut(&id(bulkhead))?.waiters;
-        let waker = waiters.remove(&place)?;
-        if waiters.is_empty() {
-            waiting.lines.remove(&id(bulkhead));
-            waiting.turns.remove(&id(bulkhead));
-            bulkhead.gauge.set(WAITING, false);
-        }
-        Some(waker)
+    /// Takes a waiter out of line with no permit, unless it has been granted one. Returns its waker.
+    pub(crate) fn shed(&mut self, gauge: &Gauge, waiter: WaiterId) -> Option<Waker> {
+        self.end_wait(gauge, waiter, WaiterState::Shed)
     }
 
-    /// Has `waker` woken when `bulkhead` fills. Returns the waker that it replaces.
+    /// Forgets a waiter that is out of line. Returns whether it was granted a permit.
+    pub(crate) fn leave(&mut self, waiter: WaiterId) -> bool {
+        let state = self.waiting.as_mut().and_then(|waiting| waiting.waiters.remove(&waiter));
+        matches!(state, Some(WaiterState::Granted))
+    }
+
+    /// Has `waker` woken when the bulkhead fills. Returns the waker that it replaces.
     pub(crate) fn park(
         &mut self,
-        bulkhead: &Limiter,
+        gauge: &Gauge,
         watcher: &mut WatcherId,
         waker: Waker,
     ) -> Option<Waker> {
-        bulkhead.gauge.set(WATCHED, true);
+        gauge.set(WATCHED, true);
         self.waiting.get_or_insert_default().watchers.insert(watcher, waker)
     }
 
@@ -167,16 +172,16 @@ impl Ledger {
         self.waiting.as_mut()?.watchers.remove(watcher)
     }
 
-    /// Wakes the watchers if `bulkhead` is full, and lets its calls bypass the lock once there are none.
-    pub(crate) fn tell_watchers(&mut self, bulkhead: &Limiter) {
-        if !bulkhead.gauge.read().has(WATCHED) {
+    /// Wakes the watchers if the bulkhead is full, and lets its calls bypass the lock once there are none.
+    pub(crate) fn tell_watchers(&mut self, gauge: &Gauge) {
+        if !gauge.read().has(WATCHED) {
             return;
         }
-        if !self.has_room(bulkhead) {
+        if !self.has_room(gauge) {
             self.wake_watchers();
         }
         if self.waiting.as_ref().is_none_or(|waiting| waiting.watchers.is_empty()) {
-            bulkhead.gauge.set(WATCHED, false);
+            gauge.set(WATCHED, false);
         }
     }
 
@@ -190,14 +195,14 @@ impl Ledger {
         self.borrowed < self.shared
     }
 
-    fn can_lend(&self, bulkhead: &Limiter, in_flight: usize) -> bool {
-        self.is_lending() && in_flight < bulkhead.ceiling().min(MAX_IN_FLIGHT)
+    fn can_lend(&self, gauge: &Gauge, in_flight: usize) -> bool {
+        self.is_lending() && in_flight < gauge.ceiling().min(MAX_IN_FLIGHT)
     }
 
-    /// Hands `bulkhead`'s free permits to its waiters, and free shared ones to anybody's.
-    fn serve(&mut self, bulkhead: &Limiter) {
-        while bulkhead.gauge.read().has_own_free() && self.serve_first(bulkhead) {}
-        self.ask_for_turn(bulkhead);
+    /// Hands the bulkhead's free permits to its waiters, and free shared ones to anybody's.
+    fn serve(&mut self, gauge: &Gauge) {
+        while gauge.read().has_own_free() && self.serve_first(gauge) {}
+        self.ask_for_turn(gauge);
         self.lend();
     }
 
@@ -208,34 +213,56 @@ impl Ledger {
         {
             // A line that is at its ceiling drops out here, and asks again when a call of its ends.
             let bulkhead = Arc::clone(&waiting.lines[&id].bulkhead);
-            if self.serve_first(&bulkhead) {
-                self.ask_for_turn(&bulkhead);
+            let gauge = (*bulkhead).as_ref();
+            if self.serve_first(gauge) {
+                self.ask_for_turn(gauge);
             }
         }
     }
 
-    fn ask_for_turn(&mut self, bulkhead: &Limiter) {
+    fn ask_for_turn(&mut self, gauge: &Gauge) {
         if let Some(waiting) = &mut self.waiting
-            && waiting.lines.contains_key(&id(bulkhead))
-            && !waiting.turns.contains(&id(bulkhead))
+            && waiting.lines.contains_key(&id(gauge))
+            && !waiting.turns.contains(&id(gauge))
         {
-            waiting.turns.insert(id(bulkhead));
+            waiting.turns.insert(id(gauge));
         }
     }
 
-    /// Gives a permit to the first in `bulkhead`'s line, if there is both.
-    fn serve_first(&mut self, bulkhead: &Limiter) -> bool {
-        let line = self.waiting.as_ref().and_then(|waiting| waiting.lines.get(&id(bulkhead)));
-        let Some((&place, _)) = line.and_then(|line| line.waiters.front()) else { return false };
-        let served = self.take(bulkhead);
+    /// Grants a permit to the first in the bulkhead's line, if there is both.
+    fn serve_first(&mut self, gauge: &Gauge) -> bool {
+        let Some(&first) = self.line(gauge).and_then(LinkedHashSet::front) else { return false };
+        let served = self.take(gauge);
         if served {
-            let waker = self.leave(bulkhead, place).flatten();
+            let waker = self.end_wait(gauge, first, WaiterState::Granted);
             self.woken.extend(waker);
         }
         served
     }
+
+    /// The only way out of line. Returns the waiter's waker.
+    fn end_wait(&mut self, gauge: &Gauge, waiter: WaiterId, end: WaiterState) -> Option<Waker> {
+        let state = self.state(waiter);
+        let WaiterState::Waiting(waker) = state else { return None };
+        let waker = waker.take();
+        *state = end;
+
+        let Waiting { lines, turns, .. } = &mut **self.waiting.as_mut()?;
+        let line = &mut lines.get_mut(&id(gauge))?.waiters;
+        line.remove(&waiter);
+        if line.is_empty() {
+            lines.remove(&id(gauge));
+            turns.remove(&id(gauge));
+            gauge.set(WAITING, false);
+        }
+        waker
+    }
+
+    fn line(&self, gauge: &Gauge) -> Option<&LinkedHashSet<WaiterId>> {
+        Some(&self.waiting.as_ref()?.lines.get(&id(gauge))?.waiters)
+    }
 }
 
-fn id(bulkhead: &Limiter) -> Id {
-    std::ptr::from_ref(bulkhead).addr()
+fn id(gauge: &Gauge) -> Id {
+    std::ptr::from_ref(gauge).addr()
 }

@@ -25,6 +25,8 @@
 
 mod acquire;
 mod adaptive;
+#[allow(missing_docs, reason = "it is public only to `internal`")]
+mod client;
 mod future;
 mod gauge;
 mod handle;
@@ -32,10 +34,14 @@ mod keyed;
 mod layer;
 mod ledger;
 mod limiter;
+mod mode;
 mod pool;
 mod queue;
 mod service;
+#[allow(missing_docs, reason = "it is public only to `internal`")]
 mod sizing;
+#[allow(missing_docs, reason = "it is public only to `internal`")]
+mod waiter;
 
 pub use acquire::Acquire;
 pub use adaptive::AdaptiveBuilder;
@@ -46,5 +52,15 @@ pub use layer::BulkheadLayer;
 pub use pool::{Pool, PoolBuilder, PoolSnapshot};
 pub use queue::{QueueFuture, QueueLayer, QueueService};
 pub use service::BulkheadService;
+
+/// The one way in for `seawall`, which pins this crate's exact version. It is not public API.
+///
+/// A pipeline makes its calls as a `Client`, and reads and changes sizes as plain data.
 #[doc(hidden)]
-pub use sizing::{Bounds, Sizing};
+pub mod internal {
+    pub use crate::client::Client;
+    pub use crate::limiter::Slot;
+    pub use crate::pool::{PartitionSize, PoolSizes};
+    pub use crate::sizing::{Bounds, Id, Sizing};
+    pub use crate::waiter::{Admission, QueueLimits, Waiter};
+}

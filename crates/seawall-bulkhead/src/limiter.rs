@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
-use seawall_core::internal::sync::{AtomicBool, AtomicUsize, Counter, Mutex, Ordering};
+use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{Clock, Gate, Guard, Issuer, Ticket, WatcherId};
 use seawall_core::{Reason, Rejected, Verdict};
 use tokio::time::Instant;
@@ -12,23 +12,31 @@ use crate::BulkheadSnapshot;
 use crate::adaptive::{Adaptive, Controller};
 use crate::gauge::{BORROWS, Gauge, Reading, WAITING, WATCHED};
 use crate::ledger::Ledger;
+use crate::mode::Modes;
 
 #[derive(Debug)]
 pub(crate) struct Limiter {
     pub(crate) gauge: Gauge,
     pub(crate) ledger: Arc<Mutex<Ledger>>,
-    /// The permits reserved for it. A lone bulkhead's floor is `usize::MAX`, so all are its own.
-    /// This and the ceiling are `Relaxed`, because they change only under the ledger's lock.
-    floor: AtomicUsize,
-    ceiling: AtomicUsize,
     adaptive: Option<Box<Adaptive>>,
-    /// `Relaxed`: a call that races a change of mode may go by either.
-    shadow: AtomicBool,
+    pub(crate) modes: Modes,
     shadowed: Counter,
     /// Holds the calls that shadow mode let in, and that would have been in the queue.
     would_wait: OnceLock<Arc<Self>>,
     full: Refusal,
     queue_timeout: Refusal,
+}
+
+/// What a call that was admitted holds. Whoever is given one must [`vacate`](Limiter::vacate) it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Slot {
+    /// One of the bulkhead's permits.
+    Permit,
+    /// In shadow mode, the place in the queue that the call would have had, until it ends.
+    WouldWait,
+    /// Nothing: only shadow mode lets the call through.
+    WouldBeRejected,
 }
 
 #[derive(Debug)]
@@ -62,10 +70,8 @@ impl Limiter {
         Self {
             gauge: Gauge::new(floor, ceiling),
             ledger,
-            floor: AtomicUsize::new(floor),
-            ceiling: AtomicUsize::new(ceiling),
             adaptive: None,
-            shadow: AtomicBool::new(false),
+            modes: Modes::default(),
             shadowed: Counter::default(),
             would_wait: OnceLock::new(),
             full: refusal(Reason::Full),
@@ -82,58 +88,44 @@ impl Limiter {
         self.full.rejected.name()
     }
 
-    pub(crate) fn floor(&self) -> usize {
-        self.floor.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn ceiling(&self) -> usize {
-        self.ceiling.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn resize(&self, floor: usize, ceiling: usize, ledger: &mut Ledger) {
-        self.ceiling.store(ceiling, Ordering::Relaxed);
-        self.floor.store(floor, Ordering::Relaxed);
-        ledger.resize(self);
-    }
-
     pub(crate) fn set_limit(&self, limit: usize) {
         if self.adapt(|controller| controller.set_limit(limit)).is_none() {
             self.set_ceiling(|| limit);
         }
     }
 
-    pub(crate) fn set_shadow(&self, shadow: bool) {
-        self.with_ledger(|_| self.shadow.store(shadow, Ordering::Relaxed));
-    }
-
-    #[inline]
-    pub(crate) fn is_shadowing(&self) -> bool {
-        self.shadow.load(Ordering::Relaxed)
-    }
-
-    /// Shadow mode's stand-in for a place in a line of `length`, which lasts as long as the call.
+    /// Deals with a call that gets no permit, and will not wait. In shadow mode it may take one of
+    /// `queue_length` places that stand for the queue.
     #[cold]
-    pub(crate) fn pretend_to_wait(&self, length: usize) -> Option<Guard<Self>> {
-        let new = || Arc::new(Self::new("".into(), usize::MAX, usize::MAX, Arc::default()));
-        let line = self.would_wait.get_or_init(new);
-        line.gauge.add_if(|now| now.in_flight() < length && now.has_own_free()).ok()?;
-        self.hold_back();
-        Some(line.guard())
-    }
-
-    /// Deals with a call that gets neither a permit nor a place in line.
-    #[cold]
-    pub(crate) fn turn_away(&self) -> Result<Guard<Self>, Rejected> {
-        if !self.is_shadowing() {
+    pub(crate) fn turn_away(&self, shadow: bool, queue_length: usize) -> Result<Slot, Rejected> {
+        if !shadow {
             return Err(self.refuse());
         }
         self.hold_back();
+        let has_room = |now: Reading| now.in_flight() < queue_length && now.has_own_free();
+        if queue_length > 0 && self.would_wait().gauge.add_if(has_room).is_ok() {
+            return Ok(Slot::WouldWait);
+        }
         self.shadowed.increment();
-        Ok(Guard::inert())
+        Ok(Slot::WouldBeRejected)
+    }
+
+    fn would_wait(&self) -> &Arc<Self> {
+        let new = || Arc::new(Self::new("".into(), usize::MAX, usize::MAX, Arc::default()));
+        self.would_wait.get_or_init(new)
+    }
+
+    #[inline]
+    pub(crate) fn vacate(&self, slot: Slot) {
+        match slot {
+            Slot::Permit => self.release(),
+            Slot::WouldWait => self.would_wait().release(),
+            Slot::WouldBeRejected => {}
+        }
     }
 
     fn set_ceiling(&self, ceiling: impl FnOnce() -> usize) {
-        self.with_ledger(|ledger| self.resize(self.floor(), ceiling(), ledger));
+        self.with_ledger(|ledger| ledger.resize(&self.gauge, self.gauge.floor(), ceiling()));
     }
 
     /// Tells an adaptive bulkhead's controller something, and applies the limit that follows.
@@ -155,13 +147,13 @@ impl Limiter {
         let baseline = self.adapt(|controller| controller.baseline());
         let ledger = self.ledger.lock();
         BulkheadSnapshot {
-            limit: ledger.reach(self),
+            limit: ledger.reach(&self.gauge),
             in_flight: self.gauge.read().in_flight(),
-            waiting: ledger.waiting(self),
+            waiting: ledger.waiting(&self.gauge),
             rejected_full: self.full.count.get(),
             rejected_queue_timeout: self.queue_timeout.count.get(),
             shadowed: self.shadowed.get(),
-            shadow: self.is_shadowing(),
+            shadow: self.modes.plain(),
             adaptive: baseline.is_some(),
             baseline: baseline.flatten(),
         }
@@ -171,7 +163,7 @@ impl Limiter {
     pub(crate) fn with_ledger<T>(&self, act: impl FnOnce(&mut Ledger) -> T) -> T {
         Ledger::with(&self.ledger, |ledger| {
             let output = act(ledger);
-            ledger.tell_watchers(self);
+            ledger.tell_watchers(&self.gauge);
             output
         })
     }
@@ -185,12 +177,22 @@ impl Limiter {
         }
     }
 
-    /// The guard for a permit that has been taken.
+    /// The ticket of a call that has a permit, and starts now.
     #[inline]
-    pub(crate) fn guard(self: &Arc<Self>) -> Guard<Self> {
+    pub(crate) fn start(&self) -> Ticket {
         let ticket = self.adapt(|controller| controller.admit(self.gauge.read().in_flight()));
         // A fixed limit has no use for a verdict.
-        Guard::new(Arc::clone(self), ticket.unwrap_or(Ticket { judged: true, ..Ticket::default() }))
+        ticket.unwrap_or(Ticket::NO_VERDICT)
+    }
+
+    /// Starts the call that holds `slot`, under a guard that vacates it.
+    #[inline]
+    pub(crate) fn guard(self: &Arc<Self>, slot: Slot) -> Guard<Self> {
+        match slot {
+            Slot::Permit => Guard::new(Arc::clone(self), self.start()),
+            Slot::WouldWait => Guard::new(Arc::clone(self.would_wait()), Ticket::NO_VERDICT),
+            Slot::WouldBeRejected => Guard::inert(),
+        }
     }
 
     /// Notes that a call found no permit free, whether it then waits or is rejected.
@@ -205,23 +207,29 @@ impl Limiter {
 
     #[inline(never)]
     fn has_room(&self) -> bool {
-        self.ledger.lock().has_room(self)
+        self.ledger.lock().has_room(&self.gauge)
     }
 
     #[inline(never)]
     fn take_slowly(&self) -> bool {
-        self.with_ledger(|ledger| ledger.take(self))
+        self.with_ledger(|ledger| ledger.take(&self.gauge))
     }
 
     #[inline(never)]
     fn release_slowly(&self) {
-        self.with_ledger(|ledger| ledger.give_back(self));
+        self.with_ledger(|ledger| ledger.give_back(&self.gauge));
     }
 }
 
 #[inline]
 fn is_plainly_full(reading: Reading) -> bool {
     !reading.has_own_free() && !reading.has(BORROWS)
+}
+
+impl AsRef<Gauge> for Limiter {
+    fn as_ref(&self) -> &Gauge {
+        &self.gauge
+    }
 }
 
 impl Issuer for Limiter {
@@ -245,7 +253,7 @@ impl Gate for Limiter {
     #[inline]
     fn is_admitting(&self) -> bool {
         let reading = self.gauge.read();
-        reading.has_own_free() || (reading.has(BORROWS) && self.has_room()) || self.is_shadowing()
+        reading.has_own_free() || (reading.has(BORROWS) && self.has_room()) || self.modes.plain()
     }
 
     #[inline]
@@ -255,7 +263,10 @@ impl Gate for Limiter {
 
     #[inline(always)]
     fn admit(self: &Arc<Self>) -> Result<Guard<Self>, Rejected> {
-        if self.try_take() { Ok(self.guard()) } else { self.turn_away() }
+        if self.try_take() {
+            return Ok(self.guard(Slot::Permit));
+        }
+        self.turn_away(self.modes.plain(), 0).map(|slot| self.guard(slot))
     }
 
     fn refuse(&self) -> Rejected {
@@ -266,7 +277,7 @@ impl Gate for Limiter {
     fn park(&self, watcher: &mut WatcherId, waker: &Waker) -> Option<Instant> {
         let waker = waker.clone();
         // Not `with_ledger`, which would wake a caller that shadow mode lets park on a full bulkhead.
-        let _replaced = self.ledger.lock().park(self, watcher, waker);
+        let _replaced = self.ledger.lock().park(&self.gauge, watcher, waker);
         None
     }
 

@@ -1,6 +1,7 @@
 //! Bulkheads that each have a floor, and share the rest.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
@@ -75,9 +76,9 @@ impl Pool {
     ///
     /// If the total would overflow.
     pub fn set_shared(&self, shared: usize) -> Result<(), ConfigError> {
-        self.change(|plan| {
-            plan.shared = shared;
-            plan.total("shared", shared).map(drop)
+        self.change(|sizes| {
+            sizes.shared = shared;
+            total(shared, sizes.floors(), "shared", shared).map(drop)
         })
     }
 
@@ -90,15 +91,15 @@ impl Pool {
     ///
     /// If there is no such partition, the floor is above its ceiling, or the total would overflow.
     pub fn set_floor(&self, partition: &str, floor: usize) -> Result<(), ConfigError> {
-        self.change(|plan| {
+        self.change(|sizes| {
             let unknown =
                 || ConfigError::new("partition", partition, "the name of one of the pool's");
-            let found = plan.partitions.iter_mut().find(|(name, ..)| name == partition);
-            let (_, old_floor, ceiling) = found.ok_or_else(unknown)?;
-            let within = format!("at most the `ceiling` of {partition:?}, which is {ceiling}");
-            ConfigError::require(floor <= *ceiling, "floor", floor, within)?;
-            *old_floor = floor;
-            plan.total("floor", floor).map(drop)
+            let size = sizes.partitions.get_mut(partition).ok_or_else(unknown)?;
+            let within =
+                format!("at most the `ceiling` of {partition:?}, which is {}", size.ceiling);
+            ConfigError::require(floor <= size.ceiling, "floor", floor, within)?;
+            size.floor = floor;
+            total(sizes.shared, sizes.floors(), "floor", floor).map(drop)
         })
     }
 
@@ -106,54 +107,86 @@ impl Pool {
     pub fn snapshot(&self) -> PoolSnapshot {
         let (partitions, ledger) = (self.0.partitions.lock(), self.0.ledger.lock());
         let (shared, borrowed) = (ledger.shared(), ledger.borrowed());
-        let floors: usize = partitions.values().map(|partition| partition.0.floor()).sum();
+        let floors: usize = partitions.values().map(|partition| partition.0.gauge.floor()).sum();
         let readings = partitions.values().map(|partition| partition.0.gauge.read());
         let on_floors: usize = readings.map(|now| now.in_flight() - now.excess()).sum();
         PoolSnapshot { limit: shared + floors, shared, borrowed, in_flight: on_floors + borrowed }
     }
 
-    /// Whether `bulkhead` is one of its partitions or guests.
-    #[doc(hidden)]
-    pub fn contains(&self, bulkhead: &Bulkhead) -> bool {
-        Arc::ptr_eq(&self.0.ledger, &bulkhead.0.ledger)
-    }
-
-    /// Its sizes now.
-    #[doc(hidden)]
-    pub fn plan(&self) -> PoolBuilder {
-        self.plan_of(&self.0.partitions.lock(), &self.0.ledger.lock())
+    pub(crate) fn ledger(&self) -> &Arc<Mutex<Ledger>> {
+        &self.0.ledger
     }
 
     /// Has `edit` change its sizes, and add partitions. They take effect together, or not at all.
-    #[doc(hidden)]
-    pub fn change(
-        &self,
-        edit: impl FnOnce(&mut PoolBuilder) -> Result<(), ConfigError>,
-    ) -> Result<(), ConfigError> {
+    fn change<E>(&self, edit: impl FnOnce(&mut PoolSizes) -> Result<(), E>) -> Result<(), E> {
         let mut partitions = self.0.partitions.lock();
         // The lock on the partitions moves into the closure, so it is released before anyone is woken.
         Ledger::with(&self.0.ledger, move |ledger| {
-            let mut plan = self.plan_of(&partitions, ledger);
-            edit(&mut plan)?;
+            let mut sizes = PoolSizes::read(&partitions, ledger);
+            edit(&mut sizes)?;
             // Nothing is lent until every floor is in place.
             ledger.set_shared(0);
-            for (name, floor, ceiling) in plan.partitions {
+            for (name, PartitionSize { floor, ceiling }) in sizes.partitions {
                 let new = |name: &String| member(name, floor, ceiling, &self.0.ledger);
-                partitions.entry(name).or_insert_with_key(new).0.resize(floor, ceiling, ledger);
+                let Bulkhead(partition) = partitions.entry(name).or_insert_with_key(new);
+                ledger.resize(&partition.gauge, floor, ceiling);
             }
-            ledger.set_shared(plan.shared);
+            ledger.set_shared(sizes.shared);
             Ok(())
         })
     }
+}
 
-    fn plan_of(&self, partitions: &BTreeMap<String, Bulkhead>, ledger: &Ledger) -> PoolBuilder {
-        let sizes =
-            partitions.iter().map(|(name, it)| (name.clone(), it.0.floor(), it.0.ceiling()));
-        PoolBuilder {
-            name: self.0.name.clone(),
-            partitions: sizes.collect(),
-            shared: ledger.shared(),
-        }
+/// A pool's sizes as plain data.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "it is public only to `internal`")]
+pub struct PoolSizes {
+    pub shared: usize,
+    pub partitions: BTreeMap<String, PartitionSize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "it is public only to `internal`")]
+pub struct PartitionSize {
+    pub floor: usize,
+    pub ceiling: usize,
+}
+
+/// No floor and no ceiling.
+impl Default for PartitionSize {
+    fn default() -> Self {
+        Self { floor: 0, ceiling: usize::MAX }
+    }
+}
+
+#[allow(missing_docs, reason = "it is public only to `internal`")]
+impl PoolSizes {
+    pub fn of(pool: &Pool) -> Self {
+        Self::read(&pool.0.partitions.lock(), &pool.0.ledger.lock())
+    }
+
+    /// It must name every partition that `pool` has.
+    pub fn apply_to(self, pool: &Pool) {
+        let Ok(()) = pool.change(|sizes| {
+            *sizes = self;
+            Ok::<_, Infallible>(())
+        });
+    }
+
+    pub fn build(&self, name: &str) -> Result<Pool, ConfigError> {
+        let partitions = self.partitions.clone().into_iter().collect();
+        PoolBuilder { name: name.to_owned(), partitions, shared: self.shared }.build()
+    }
+
+    fn read(partitions: &BTreeMap<String, Bulkhead>, ledger: &Ledger) -> Self {
+        let sizes = partitions.iter().map(|(name, Bulkhead(it))| {
+            (name.clone(), PartitionSize { floor: it.gauge.floor(), ceiling: it.gauge.ceiling() })
+        });
+        Self { shared: ledger.shared(), partitions: sizes.collect() }
+    }
+
+    fn floors(&self) -> impl Iterator<Item = usize> {
+        self.partitions.values().map(|size| size.floor)
     }
 }
 
@@ -182,11 +215,8 @@ pub struct PoolSnapshot {
 #[must_use]
 pub struct PoolBuilder {
     name: String,
-    /// Each one's name, floor and ceiling.
-    #[doc(hidden)]
-    pub partitions: Vec<(String, usize, usize)>,
-    #[doc(hidden)]
-    pub shared: usize,
+    partitions: Vec<(String, PartitionSize)>,
+    shared: usize,
 }
 
 impl PoolBuilder {
@@ -203,7 +233,7 @@ impl PoolBuilder {
         floor: usize,
         ceiling: usize,
     ) -> Self {
-        self.partitions.push((name.to_string(), floor, ceiling));
+        self.partitions.push((name.to_string(), PartitionSize { floor, ceiling }));
         self
     }
 
@@ -220,12 +250,14 @@ impl PoolBuilder {
     /// overflows.
     pub fn build(self) -> Result<Pool, ConfigError> {
         let some = "at least 1 when no partition has a `floor`, or the pool is empty";
-        ConfigError::require(self.total("shared", self.shared)? > 0, "shared", self.shared, some)?;
+        let floors = self.partitions.iter().map(|(_, size)| size.floor);
+        let total = total(self.shared, floors, "shared", self.shared)?;
+        ConfigError::require(total > 0, "shared", self.shared, some)?;
 
         let ledger = Arc::<Mutex<Ledger>>::default();
         ledger.lock().set_shared(self.shared);
         let mut partitions = BTreeMap::new();
-        for (name, floor, ceiling) in self.partitions {
+        for (name, PartitionSize { floor, ceiling }) in self.partitions {
             let above = format!("at least the `floor` of {name:?}, which is {floor}");
             ConfigError::require(ceiling >= floor, "ceiling", ceiling, above)?;
             let is_new =
@@ -234,16 +266,19 @@ impl PoolBuilder {
         }
         Ok(Pool(Arc::new(Inner { name: self.name, partitions: Mutex::new(partitions), ledger })))
     }
+}
 
-    /// An overflow is blamed on `field`.
-    fn total(&self, field: &'static str, value: usize) -> Result<usize, ConfigError> {
-        let fits =
-            || format!("such that every `floor` and `shared` add up to at most {}", usize::MAX);
-        let mut floors = self.partitions.iter().map(|(_, floor, _)| *floor);
-        floors
-            .try_fold(self.shared, usize::checked_add)
-            .ok_or_else(|| ConfigError::new(field, value, fits()))
-    }
+/// An overflow is blamed on `field`, which was given `value`.
+fn total(
+    shared: usize,
+    mut floors: impl Iterator<Item = usize>,
+    field: &'static str,
+    value: usize,
+) -> Result<usize, ConfigError> {
+    let fits = || format!("such that every `floor` and `shared` add up to at most {}", usize::MAX);
+    floors
+        .try_fold(shared, usize::checked_add)
+        .ok_or_else(|| ConfigError::new(field, value, fits()))
 }
 
 pub(crate) fn member(

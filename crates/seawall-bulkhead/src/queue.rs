@@ -11,8 +11,9 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::BulkheadLayer;
-use crate::acquire::{Entry, QueueLimits};
+use crate::acquire::Entry;
 use crate::limiter::Limiter;
+use crate::waiter::QueueLimits;
 
 /// A [`BulkheadLayer`] with a queue, from [`BulkheadLayer::queue`].
 #[derive(Clone, Debug)]

@@ -1,14 +1,14 @@
 //! How a bulkhead gets its limit, as plain data, for the settings that `seawall` changes live.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use seawall_core::ConfigError;
 
-use crate::Bulkhead;
+use crate::{Bulkhead, Pool};
 
 const DEFAULT_INITIAL_LIMIT: usize = 20;
 
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sizing {
     Fixed(usize),
@@ -18,7 +18,6 @@ pub enum Sizing {
 }
 
 /// Those of an adaptive limit.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
     pub initial: Option<usize>,
@@ -40,14 +39,12 @@ impl Bounds {
     pub fn check(&self) -> Result<(), ConfigError> {
         let (Self { min, max, .. }, initial) = (*self, self.initial());
         ConfigError::require(min > 0, "min_limit", min, "at least 1")?;
-        ConfigError::require(
-            min <= max,
-            "min_limit",
-            min,
-            format_args!("at most `max_limit`, which is {max}"),
-        )?;
+        let within = format!("at most `max_limit`, which is {max}");
+        ConfigError::require(min <= max, "min_limit", min, within)
+            .map_err(|error| error.against(&["max_limit"]))?;
         let between = format!("from `min_limit` to `max_limit`, which are {min} and {max}");
         ConfigError::require((min..=max).contains(&initial), "initial_limit", initial, between)
+            .map_err(|error| error.against(&["min_limit", "max_limit"]))
     }
 
     /// The bounds must have been checked.
@@ -58,37 +55,48 @@ impl Bounds {
     }
 }
 
-#[doc(hidden)]
-impl Bulkhead {
-    pub fn sizing(&self) -> Sizing {
-        match self.0.adapt(|controller| controller.bounds()) {
-            Some(bounds) => Sizing::Adaptive(bounds),
-            None if self.0.floor() == usize::MAX => Sizing::Fixed(self.0.ceiling()),
-            None => Sizing::Pooled(self.0.ceiling()),
+impl Sizing {
+    pub fn of(Bulkhead(bulkhead): &Bulkhead) -> Self {
+        match bulkhead.adapt(|controller| controller.bounds()) {
+            Some(bounds) => Self::Adaptive(bounds),
+            None if bulkhead.gauge.floor() == usize::MAX => Self::Fixed(bulkhead.gauge.ceiling()),
+            None => Self::Pooled(bulkhead.gauge.ceiling()),
         }
     }
 
-    /// `sizing` must be of the kind that it has.
-    pub fn resize(&self, sizing: Sizing) {
-        match sizing {
-            Sizing::Fixed(limit) | Sizing::Pooled(limit) => self.set_limit(limit),
-            Sizing::Adaptive(bounds) => {
-                _ = self.0.adapt(|controller| controller.set_bounds(bounds))
-            }
+    /// It must be of the kind that `bulkhead` has.
+    pub fn apply_to(self, bulkhead: &Bulkhead) {
+        match self {
+            Self::Fixed(limit) | Self::Pooled(limit) => bulkhead.set_limit(limit),
+            Self::Adaptive(bounds) => _ = bulkhead.0.adapt(|it| it.set_bounds(bounds)),
         }
     }
 
-    /// Whether the two are clones of one bulkhead.
-    pub fn is(&self, other: &Self) -> bool {
-        std::sync::Arc::ptr_eq(&self.0, &other.0)
+    /// A new bulkhead of this size. A pooled one is a guest in the pool that `other` is in.
+    pub fn build_beside(self, other: &Bulkhead, name: &str) -> Bulkhead {
+        match self {
+            Self::Fixed(limit) => Bulkhead::new(name, limit),
+            Self::Adaptive(bounds) => bounds.build(name, SystemTime::now()),
+            Self::Pooled(ceiling) => crate::pool::member(name, 0, ceiling, &other.0.ledger),
+        }
+    }
+}
+
+/// Tells bulkheads or pools apart, for as long as they live. Clones have the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Id(usize);
+
+impl Id {
+    pub fn of(bulkhead: &Bulkhead) -> Self {
+        Self(Arc::as_ptr(&bulkhead.0).addr())
     }
 
-    /// A new bulkhead that is sized as this one is. In a pool, it is a guest.
-    pub fn sibling(&self, name: &str) -> Self {
-        match self.sizing() {
-            Sizing::Fixed(limit) => Self::new(name, limit),
-            Sizing::Adaptive(bounds) => bounds.build(name, SystemTime::now()),
-            Sizing::Pooled(ceiling) => crate::pool::member(name, 0, ceiling, &self.0.ledger),
-        }
+    pub fn of_pool(pool: &Pool) -> Self {
+        Self(Arc::as_ptr(pool.ledger()).addr())
+    }
+
+    /// That of the pool in which `bulkhead` is a partition or a guest. If there is none, no pool has it.
+    pub fn of_pool_around(bulkhead: &Bulkhead) -> Self {
+        Self(Arc::as_ptr(&bulkhead.0.ledger).addr())
     }
 }

@@ -6,16 +6,17 @@ pub struct ConfigError {
     field: &'static str,
     value: String,
     allowed: String,
+    /// The other settings that it does not fit with.
+    against: &'static [&'static str],
 }
 
+#[doc(hidden)]
 impl ConfigError {
-    #[doc(hidden)]
     pub fn new(field: &'static str, value: impl fmt::Debug, allowed: impl fmt::Display) -> Self {
-        Self { field, value: format!("{value:?}"), allowed: allowed.to_string() }
+        Self { field, value: format!("{value:?}"), allowed: allowed.to_string(), against: &[] }
     }
 
     /// `Ok` if `holds`, and otherwise the error for `field`.
-    #[doc(hidden)]
     pub fn require(
         holds: bool,
         field: &'static str,
@@ -25,6 +26,19 @@ impl ConfigError {
         if holds { Ok(()) } else { Err(Self::new(field, value, allowed)) }
     }
 
+    /// Notes that changing one of `others` would mend it too.
+    #[must_use]
+    pub fn against(self, others: &'static [&'static str]) -> Self {
+        Self { against: others, ..self }
+    }
+
+    /// Its own field, and then the others. A config file may have set only one of them.
+    pub fn fields(&self) -> impl Iterator<Item = &'static str> {
+        [self.field].into_iter().chain(self.against.iter().copied())
+    }
+}
+
+impl ConfigError {
     /// The setting at fault, such as `"min_calls"`.
     pub fn field(&self) -> &str {
         self.field

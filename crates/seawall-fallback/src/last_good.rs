@@ -193,8 +193,8 @@ mod tests {
     #[test]
     fn the_notes_of_removals_do_not_grow_with_the_keys() {
         let layer = FallbackLayer::<_, LastGood<_, _, ()>>::last_good(Boxed::new(), u32::clone);
-        let cache = &layer.plan.remedy;
-        (0..5_000).for_each(|key| cache.remove(&key));
-        assert!(cache.store.contents.lock().removed.len() as u64 <= REMOVAL_SLOTS);
+        let last_good = &layer.plan.remedy;
+        (0..5_000).for_each(|key| last_good.remove(&key));
+        assert!(last_good.cache.contents.lock().removed.len() as u64 <= REMOVAL_SLOTS);
     }
 }

@@ -1,6 +1,7 @@
 //! One downstream's part in the fleet.
 
-use seawall::{Downstream, FleetView};
+use seawall::Downstream;
+use seawall::internal::FleetHooks;
 use tokio::time::Instant;
 
 use crate::overrides::Overrides;
@@ -42,17 +43,17 @@ impl Member {
 
     /// Counts that are not settled may be too low. So they cannot end a quorum, nor make one smaller.
     pub(crate) fn hear(&mut self, counts: Option<Counts>, quorum: Quorum, is_settled: bool) {
-        self.downstream.set_fleet_view(counts.map(|it| FleetView::new(it.tripped, it.callers)));
+        self.downstream.set_fleet_view(counts.map(|it| (it.tripped, it.callers)));
         let Some(counts) = counts else { return };
         self.callers = if is_settled { counts.callers } else { counts.callers.max(self.callers) };
         if quorum.is_reached(Counts { callers: self.callers, ..counts }) {
             // A breaker that is not closed is finding out for itself, which uses up its turn too.
             if !std::mem::replace(&mut self.asked, true) {
-                self.downstream.breaker().ask_for_trial();
+                self.downstream.ask_for_trial();
             }
         } else if is_settled {
             self.asked = false;
-            self.downstream.breaker().withdraw_trial();
+            self.downstream.withdraw_trial();
         }
     }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use seawall::Downstream;
-use seawall::internal::Order;
+use seawall::internal::{FleetHooks, OverrideChange};
 
 use crate::store::{Moment, Record, Stamp, Store, StoreError, Stored};
 
@@ -13,8 +13,8 @@ const ATTEMPTS: usize = 3;
 
 pub(crate) struct Overrides {
     downstream: Downstream,
-    /// The latest change that this instance knows, and the local order that carries it out.
-    latest: Option<(Stamp, Order)>,
+    /// The latest change that this instance knows, and the local one that carries it out.
+    latest: Option<(Stamp, OverrideChange)>,
 }
 
 impl Overrides {
@@ -38,13 +38,13 @@ impl Overrides {
                 return Ok(true);
             }
             let now = store.now().await?;
-            if let Some(order) = unstamped {
-                self.latest = Some((self.stamp_for(order, now, store.instance()), order));
+            if let Some(change) = unstamped {
+                self.latest = Some((self.stamp_for(change, now, store.instance()), change));
             }
             match (&stored.record, &self.latest) {
                 (Some(record), _) if stored.stamp() >= self.stamp() => self.adopt(record, now),
-                (_, Some((stamp, order))) => {
-                    let record = Record::new(stamp.clone(), order.hold_at(now.local), now);
+                (_, Some((stamp, change))) => {
+                    let record = Record::new(stamp.clone(), change.hold_at(now.local), now);
                     stored = store.replace(self.downstream.name(), &stored, &record).await?;
                 }
                 (_, None) => {}
@@ -57,29 +57,29 @@ impl Overrides {
         self.latest.as_ref().map(|(stamp, _)| stamp)
     }
 
-    /// An order that was given here, and that the fleet has not heard of.
-    fn unstamped(&self) -> Option<Order> {
-        self.downstream.last_order().filter(|&order| Some(order) != self.last_stamped())
+    /// A change that was made here, and that the fleet has not heard of.
+    fn unstamped(&self) -> Option<OverrideChange> {
+        self.downstream.last_override().filter(|&change| Some(change) != self.last_stamped())
     }
 
-    fn last_stamped(&self) -> Option<Order> {
-        self.latest.as_ref().map(|&(_, order)| order)
+    fn last_stamped(&self) -> Option<OverrideChange> {
+        self.latest.as_ref().map(|&(_, change)| change)
     }
 
     /// The highest version seen plus one puts a change after those that this instance knew of. But
     /// an operator can set an override on one instance and clear it on another that has yet to hear.
-    /// So the version is also at least the store's time when the order was given.
-    fn stamp_for(&self, order: Order, now: Moment, instance: &str) -> Stamp {
+    /// So the version is also at least the store's time when the change was made.
+    fn stamp_for(&self, change: OverrideChange, now: Moment, instance: &str) -> Stamp {
         let after_seen = self.stamp().map_or(0, |stamp| stamp.version) + 1;
-        let given = now.store.saturating_sub(now.local.saturating_duration_since(order.given));
+        let given = now.store.saturating_sub(now.local.saturating_duration_since(change.at));
         Stamp { version: after_seen.max(given.as_micros() as u64), by: instance.to_owned() }
     }
 
-    /// Does nothing if an order has been given here meanwhile.
+    /// Does nothing if a change has been made here meanwhile.
     fn adopt(&mut self, record: &Record, now: Moment) {
         let (hold, expected) = (record.hold_at(now), self.last_stamped());
-        let Some(order) = self.downstream.follow_order(hold, expected) else { return };
-        self.latest = Some((record.stamp.clone(), order));
+        let Some(change) = self.downstream.adopt_override(hold, expected) else { return };
+        self.latest = Some((record.stamp.clone(), change));
 
         let (name, by) = (self.downstream.name(), &record.stamp.by);
         match hold {

@@ -68,6 +68,7 @@ fn calls(totals: Totals) -> [u64; 6] {
 
 #[cfg(test)]
 mod tests {
+    use seawall::internal::FleetHooks;
     use seawall::{Downstream, Outcome, Override, Trip};
 
     use super::*;
@@ -133,7 +134,7 @@ mod tests {
         let mut it = Instance::new();
         it.0.set_override(Override::Open, Duration::from_secs(5));
         assert_eq!([it.look(), it.wait(5).await], [IDLE; 2]);
-        it.0.breaker().ask_for_trial();
+        it.0.ask_for_trial();
         assert_eq!([it.look(), it.call(Outcome::Failure)], [IDLE, VOTES]);
     }
 

@@ -1,4 +1,4 @@
-//! Simulates Seawall's breaker and bulkhead in virtual time, and sizes bulkheads.
+//! Simulates Seawall's downstreams in virtual time, and sizes bulkheads.
 #![forbid(unsafe_code)]
 
 mod chart;
@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Simulates Seawall's breaker and bulkhead in virtual time, and sizes bulkheads.
+/// Simulates Seawall's downstreams in virtual time, and sizes bulkheads.
 #[derive(Parser)]
 #[command(version)]
 enum Command {

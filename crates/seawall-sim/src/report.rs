@@ -4,6 +4,7 @@ use seawall::BoxError;
 use serde::Serialize;
 
 use crate::run::Outcome;
+use crate::scenario::Scenario;
 use crate::score::{BreakerScore, Score};
 
 pub(crate) fn json(outcomes: &[Outcome<'_>], with_breaker: bool) -> Result<String, BoxError> {
@@ -33,6 +34,11 @@ pub(crate) fn table(outcomes: &[Outcome<'_>], with_breaker: bool) -> String {
         &["on target"]
     };
     rows[0].extend(more.iter().map(|&title| title.to_owned()));
+    let heals = |scenario: &Scenario| scenario.fault().is_some_and(|(_, end)| end.is_some());
+    let with_recovery = outcomes.iter().any(|it| heals(it.scenario));
+    rows[0].extend(
+        ["attempts"].into_iter().chain(with_recovery.then_some("recovered")).map(str::to_owned),
+    );
 
     for Outcome { scenario, score, .. } in outcomes {
         let cell = |figure: Option<f64>, digits: usize, unit: &str| {
@@ -55,6 +61,11 @@ pub(crate) fn table(outcomes: &[Outcome<'_>], with_breaker: bool) -> String {
         } else {
             row.push(if score.is_on_target(scenario.healthy) { "yes" } else { "no" }.to_owned());
         }
+        row.push(cell(score.attempts, 2, ""));
+        row.extend(with_recovery.then(|| match score.recovered_s {
+            None if heals(scenario) => "never".to_owned(),
+            seconds => cell(seconds, 1, " s"),
+        }));
         rows.push(row);
     }
 

@@ -23,7 +23,8 @@ pub(crate) struct Options {
     /// Give each instance the default circuit breaker, and score it
     #[arg(long)]
     breaker: bool,
-    /// Take each instance's limit, breaker and timeout from this config file
+    /// Take each instance's whole downstream from this config file: its limit, breaker, queue, times
+    /// and retries
     #[arg(long, value_name = "FILE", requires = "downstream", conflicts_with = "limit")]
     config: Option<PathBuf>,
     /// The downstream in the config file to simulate
@@ -61,7 +62,7 @@ pub(crate) fn run(options: &Options) -> Result<String, BoxError> {
             .open(path)
             .map_err(|error| cannot_write(path, error))?;
     }
-    let outcomes = play_all(&suite, &subject);
+    let outcomes = play_all(&suite, &subject)?;
     if let Some(path) = &options.svg {
         std::fs::write(path, chart::draw(&outcomes, suite.duration)?)
             .map_err(|error| cannot_write(path, error))?;
@@ -74,7 +75,8 @@ pub(crate) fn run(options: &Options) -> Result<String, BoxError> {
     }
 }
 
-/// Also gives each call the downstream's timeout, where that is shorter than the scenario's.
+/// Also shortens the scenarios' timeouts to the downstream's, since a backend that is slower than
+/// either is scored as down.
 fn configured(config: Config, name: &str, suite: &mut Suite) -> Result<Subject, BoxError> {
     let registry = Registry::from_config(&config)?;
     let downstream = registry.downstream(name).ok_or_else(|| {
@@ -82,10 +84,7 @@ fn configured(config: Config, name: &str, suite: &mut Suite) -> Result<Subject, 
         let names: Vec<_> = all.iter().map(Downstream::name).collect();
         format!("the config has no downstream {name:?}, only {names:?}")
     })?;
-    let (timeout, queues_or_retries) = downstream.timing();
-    if queues_or_retries {
-        eprintln!("seawall-sim: warning: the queue and retries of {name:?} are not simulated");
-    }
+    let timeout = downstream.snapshot().timeout;
     for phase in suite.scenarios.iter_mut().flat_map(|scenario| &mut scenario.phases) {
         phase.timeout = phase.timeout.min(timeout.as_secs_f64());
     }
@@ -93,7 +92,7 @@ fn configured(config: Config, name: &str, suite: &mut Suite) -> Result<Subject, 
 }
 
 /// Runs share nothing, so the threads that play them cannot change the result.
-fn play_all<'a>(suite: &'a Suite, subject: &Subject) -> Vec<Outcome<'a>> {
+fn play_all<'a>(suite: &'a Suite, subject: &Subject) -> Result<Vec<Outcome<'a>>, String> {
     let runs = suite
         .scenarios
         .iter()
@@ -109,12 +108,12 @@ fn play_all<'a>(suite: &'a Suite, subject: &Subject) -> Vec<Outcome<'a>> {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some((index, (scenario, seed))) = next() {
-                    let (score, timeline) = engine::simulate(suite, scenario, subject, seed);
-                    let timeline = (index % suite.seeds.len() == 0).then_some(timeline);
-                    results
-                        .lock()
-                        .expect("adding a result cannot panic")
-                        .push((index, score, timeline));
+                    let result = engine::simulate(suite, scenario, subject, seed).map(
+                        |(score, timeline)| {
+                            (score, (index % suite.seeds.len() == 0).then_some(timeline))
+                        },
+                    );
+                    results.lock().expect("adding a result cannot panic").push((index, result));
                     bar.inc(1);
                 }
             });
@@ -124,11 +123,13 @@ fn play_all<'a>(suite: &'a Suite, subject: &Subject) -> Vec<Outcome<'a>> {
 
     let mut results = results.into_inner().expect("adding a result cannot panic");
     results.sort_by_key(|(index, ..)| *index);
+    let mut results =
+        results.into_iter().map(|(_, result)| result).collect::<Result<Vec<_>, _>>()?;
     let by_scenario = suite.scenarios.iter().zip(results.chunks_mut(suite.seeds.len()));
-    let outcome = |(scenario, runs): (_, &mut [(_, Score, Option<Timeline>)])| Outcome {
+    let outcome = |(scenario, runs): (_, &mut [(Score, Option<Timeline>)])| Outcome {
         scenario,
-        score: Score::mean(&runs.iter().map(|run| run.1).collect::<Vec<_>>()),
-        timeline: runs[0].2.take().unwrap_or_default(),
+        score: Score::mean(&runs.iter().map(|run| run.0).collect::<Vec<_>>()),
+        timeline: runs[0].1.take().unwrap_or_default(),
     };
-    by_scenario.map(outcome).collect()
+    Ok(by_scenario.map(outcome).collect())
 }

@@ -3,7 +3,10 @@
 use seawall::Reason;
 use serde::Serialize;
 
-use crate::scenario::{Backend, Scenario, Suite};
+use crate::scenario::{Backend, Phase, Scenario, Suite};
+
+/// As a share of the most that is possible.
+const GOODPUT_TARGET: f64 = 0.95;
 
 /// Latency ratios are counted in bins of 0.2%, from e⁻⁸ to e¹², so memory is fixed.
 const BINS_PER_E: f64 = 500.0;
@@ -19,6 +22,10 @@ pub(crate) struct Score {
     pub(crate) p99_ratio: Option<f64>,
     /// The share of arrivals that were rejected.
     pub(crate) rejected: Option<f64>,
+    /// The attempts that reached the backend, for each call that arrived.
+    pub(crate) attempts: Option<f64>,
+    /// From the end of the last fault until goodput was back. `None` also if it never was.
+    pub(crate) recovered_s: Option<f64>,
     #[serde(skip)]
     pub(crate) breaker: BreakerScore,
 }
@@ -46,6 +53,10 @@ impl Score {
             goodput: mean(|score| score.goodput),
             p99_ratio: mean(|score| score.p99_ratio),
             rejected: mean(|score| score.rejected),
+            attempts: mean(|score| score.attempts),
+            // One seed that never recovers must not be averaged away.
+            recovered_s: mean(|score| score.recovered_s)
+                .filter(|_| scores.iter().all(|score| score.recovered_s.is_some())),
             breaker: BreakerScore {
                 open_s: mean(|score| score.breaker.open_s),
                 doomed: mean(|score| score.breaker.doomed),
@@ -56,7 +67,7 @@ impl Score {
     }
 
     pub(crate) fn is_on_target(&self, healthy: bool) -> bool {
-        self.goodput.is_none_or(|goodput| goodput >= 0.95)
+        self.goodput.is_none_or(|goodput| goodput >= GOODPUT_TARGET)
             && self.p99_ratio.is_none_or(|ratio| ratio <= 2.0)
             && (!healthy || self.rejected.is_none_or(|rejected| rejected < 0.001))
     }
@@ -69,10 +80,10 @@ fn ratio(part: f64, whole: f64) -> Option<f64> {
 /// Counts the calls that arrive after the warm-up.
 pub(crate) struct Tally {
     warmup: f64,
-    /// For each phase: its unloaded p99 unless it is down, and whether it is a fault.
-    phases: Vec<(Option<f64>, bool)>,
+    phases: Vec<PhaseFacts>,
     fault: Option<(f64, Option<f64>)>,
     arrivals: u64,
+    attempts: u64,
     rejections: u64,
     successes: u64,
     latency_ratios: Vec<u64>,
@@ -80,23 +91,32 @@ pub(crate) struct Tally {
     doomed: u64,
     refused: u64,
     last_refusal: f64,
+    /// For each second since the last fault ended: the successes of its calls, less the target.
+    surplus: Vec<Option<f64>>,
+}
+
+#[derive(Clone, Copy)]
+struct PhaseFacts {
+    /// `None` if the backend is down.
+    unloaded_p99: Option<f64>,
+    is_fault: bool,
+    /// The most successes that are possible, for each call.
+    best_share: f64,
 }
 
 impl Tally {
     pub(crate) fn new(suite: &Suite, scenario: &Scenario) -> Self {
-        let phases = scenario.phases.iter();
+        let facts = |phase: &Phase| PhaseFacts {
+            unloaded_p99: (phase.backend == Backend::Normal).then(|| phase.unloaded_p99()),
+            is_fault: scenario.is_fault(phase),
+            best_share: phase.best_goodput() / phase.arrival_rate,
+        };
         Self {
             warmup: suite.warmup,
-            phases: phases
-                .map(|it| {
-                    (
-                        (it.backend == Backend::Normal).then(|| it.unloaded_p99()),
-                        scenario.is_fault(it),
-                    )
-                })
-                .collect(),
+            phases: scenario.phases.iter().map(facts).collect(),
             fault: scenario.fault(),
             arrivals: 0,
+            attempts: 0,
             rejections: 0,
             successes: 0,
             latency_ratios: vec![0; BINS],
@@ -104,26 +124,36 @@ impl Tally {
             doomed: 0,
             refused: 0,
             last_refusal: 0.0,
+            surplus: Vec::new(),
         }
     }
 
-    pub(crate) fn arrival(&mut self, at: f64, refusal: Option<Reason>, would_fail: bool) {
-        if at < self.warmup {
+    pub(crate) fn arrival(&mut self, at: f64, phase: usize) {
+        self.add_surplus(at, -GOODPUT_TARGET * self.phases[phase].best_share);
+        self.arrivals += u64::from(at >= self.warmup);
+    }
+
+    pub(crate) fn attempt(&mut self, at: f64) {
+        self.attempts += u64::from(at >= self.warmup);
+    }
+
+    pub(crate) fn rejection(&mut self, arrived: f64, reason: Reason, would_fail: bool) {
+        if arrived < self.warmup {
             return;
         }
-        self.arrivals += 1;
-        self.rejections += u64::from(refusal.is_some());
-        if refusal == Some(Reason::Open) {
+        self.rejections += 1;
+        if reason == Reason::Open {
             self.refused += u64::from(!would_fail);
-            self.last_refusal = at;
+            self.last_refusal = self.last_refusal.max(arrived);
         }
     }
 
     pub(crate) fn end(&mut self, arrived: f64, phase: usize, latency: f64, succeeded: bool) {
+        self.add_surplus(arrived, u8::from(succeeded).into());
         if arrived < self.warmup {
             return;
         }
-        let (unloaded_p99, is_fault) = self.phases[phase];
+        let PhaseFacts { unloaded_p99, is_fault, .. } = self.phases[phase];
         self.successes += u64::from(succeeded);
         self.doomed += u64::from(is_fault && !succeeded);
         if let Some(unloaded) = unloaded_p99 {
@@ -152,6 +182,8 @@ impl Tally {
             goodput: ratio(self.successes as f64, possible),
             p99_ratio: self.p99_ratio(),
             rejected: ratio(self.rejections as f64, self.arrivals as f64),
+            attempts: ratio(self.attempts as f64, self.arrivals as f64),
+            recovered_s: self.recovered(),
             breaker: BreakerScore {
                 open_s: self.opened,
                 doomed: Some(self.doomed as f64),
@@ -162,6 +194,27 @@ impl Tally {
                     .map(|end| (self.last_refusal - end).max(0.0)),
             },
         }
+    }
+
+    fn add_surplus(&mut self, arrived: f64, successes: f64) {
+        let Some(healed) = self.fault.and_then(|(_, end)| end).filter(|&end| arrived >= end) else {
+            return;
+        };
+        let second = (arrived - healed) as usize;
+        self.surplus.resize(self.surplus.len().max(second + 1), None);
+        *self.surplus[second].get_or_insert(0.0) += successes;
+    }
+
+    /// The first second whose calls met the target, as did all the calls from then on together.
+    fn recovered(&self) -> Option<f64> {
+        let (mut later, mut first) = (0.0, None);
+        for (second, surplus) in self.surplus.iter().enumerate().rev() {
+            later += surplus.unwrap_or_default();
+            if later >= 0.0 && surplus.is_some_and(|surplus| surplus >= 0.0) {
+                first = Some(second as f64);
+            }
+        }
+        first
     }
 
     fn p99_ratio(&self) -> Option<f64> {

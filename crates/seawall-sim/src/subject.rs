@@ -1,11 +1,10 @@
-//! What is under test: Seawall's own breaker and bulkhead, one pair for each simulated instance.
+//! What is under test: a real downstream for each simulated instance.
 
 use std::str::FromStr;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use seawall::{
-    AdaptiveBuilder, Bulkhead, CircuitBreaker, Config, Outcome, Permit, Reason, Registry, Verdict,
-};
+use seawall::internal::simulated_registry;
+use seawall::{AdaptiveBuilder, Bulkhead, CircuitBreaker, Config, Downstream, Override};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
@@ -35,56 +34,55 @@ pub(crate) enum Subject {
 }
 
 pub(crate) struct Instance {
-    pub(crate) breaker: Option<CircuitBreaker>,
-    pub(crate) bulkhead: Option<Bulkhead>,
+    pub(crate) downstream: Downstream,
+    has_breaker: bool,
+    has_limit: bool,
 }
-
-pub(crate) struct Permits([Option<Permit>; 2]);
 
 impl Subject {
     pub(crate) fn instance(&self, seed: u64, wall_clock: SystemTime) -> Instance {
         const CHECKED: &str = "the settings were checked when they were read";
         match self {
-            Self::Plain { limit, adaptive, breaker } => Instance {
-                breaker: breaker.then(|| {
-                    CircuitBreaker::builder("simulated").seed(seed).build().expect(CHECKED)
-                }),
-                bulkhead: match limit {
+            Self::Plain { limit, adaptive, breaker } => {
+                let builder = Downstream::builder("simulated").timeout(Duration::MAX);
+                let bulkhead = match limit {
                     Limit::Adaptive => {
-                        Some(adaptive.clone().wall_clock(wall_clock).build().expect(CHECKED))
+                        adaptive.clone().wall_clock(wall_clock).build().expect(CHECKED)
                     }
-                    Limit::Fixed(limit) => Some(Bulkhead::new("simulated", *limit)),
-                    Limit::None => None,
-                },
-            },
+                    Limit::Fixed(limit) => Bulkhead::new("simulated", *limit),
+                    Limit::None => Bulkhead::new("simulated", usize::MAX),
+                };
+                let downstream =
+                    builder.bulkhead(bulkhead).breaker(|it| it.seed(seed)).build().expect(CHECKED);
+                if !breaker {
+                    downstream.set_override(Override::Closed, Duration::MAX);
+                }
+                Instance {
+                    downstream,
+                    has_breaker: *breaker,
+                    has_limit: !matches!(limit, Limit::None),
+                }
+            }
             Self::Configured { config, name } => {
-                let registry = Registry::simulated(config, seed, wall_clock).expect(CHECKED);
+                let registry = simulated_registry(config, seed, wall_clock).expect(CHECKED);
                 let downstream = registry.downstream(name).expect(CHECKED);
-                let (breaker, bulkhead) = (downstream.breaker(), downstream.bulkhead());
-                Instance { breaker: Some(breaker.clone()), bulkhead: Some(bulkhead.clone()) }
+                Instance { downstream, has_breaker: true, has_limit: true }
             }
         }
+    }
+
+    /// Whether a call can wait on a timer of the downstream's own.
+    pub(crate) fn has_timers(&self) -> bool {
+        matches!(self, Self::Configured { .. })
     }
 }
 
 impl Instance {
-    /// Asks the breaker and then the bulkhead, as a stack of layers does.
-    pub(crate) fn admit(&self) -> Result<Permits, Reason> {
-        let breaker = self.breaker.as_ref().map(CircuitBreaker::try_acquire).transpose();
-        let mut permits = Permits([breaker.map_err(|rejected| rejected.reason())?, None]);
-        match self.bulkhead.as_ref().map(Bulkhead::try_acquire).transpose() {
-            Ok(permit) => permits.0[1] = permit,
-            Err(rejected) => {
-                permits.end(Outcome::Ignored.into());
-                return Err(rejected.reason());
-            }
-        }
-        Ok(permits)
+    pub(crate) fn breaker(&self) -> Option<&CircuitBreaker> {
+        self.has_breaker.then(|| self.downstream.breaker())
     }
-}
 
-impl Permits {
-    pub(crate) fn end(self, verdict: Verdict) {
-        self.0.into_iter().flatten().for_each(|mut permit| permit.record(verdict));
+    pub(crate) fn bulkhead(&self) -> Option<&Bulkhead> {
+        self.has_limit.then(|| self.downstream.bulkhead())
     }
 }

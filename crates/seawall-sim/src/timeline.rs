@@ -61,14 +61,13 @@ impl Timeline {
             offered: arrivals / step,
             succeeded: successes / step,
             mean_latency: (ends > 0.0).then(|| latency_sum / ends),
-            limit: instances.iter().map(|it| Some(it.bulkhead.as_ref()?.limit() as f64)).sum(),
+            limit: instances.iter().map(|it| Some(it.bulkhead()?.limit() as f64)).sum(),
             in_flight: in_flight as f64,
             baseline: first
-                .bulkhead
-                .as_ref()
+                .bulkhead()
                 .and_then(|it| it.snapshot().baseline)
                 .map(|it| it.as_secs_f64()),
-            breaker: first.breaker.as_ref().map(CircuitBreaker::state),
+            breaker: first.breaker().map(CircuitBreaker::state),
         });
         *self = Self { step, points, ..Self::default() };
         (self.points.len() < POINTS).then_some(at + step)

@@ -1,5 +1,6 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use pin_project::pin_project;
 use seawall_core::TimedOut;
@@ -15,18 +16,17 @@ pub struct TimeoutFuture<F, P> {
     future: Option<F>,
     #[pin]
     alarm: Alarm,
-    timed_out: TimedOut,
+    timeout: Duration,
     protocol: P,
 }
 
 seawall_core::__debug_by_name!(TimeoutFuture<F, P>);
 
 impl<F, P> TimeoutFuture<F, P> {
-    #[doc(hidden)]
     #[inline]
-    pub fn start(protocol: P, timed_out: TimedOut, future: F) -> Self {
-        let alarm = Alarm::at(deadline_after(Instant::now(), timed_out.timeout()));
-        Self { future: Some(future), alarm, timed_out, protocol }
+    pub(crate) fn start(protocol: P, timeout: Duration, future: F) -> Self {
+        let alarm = Alarm::at(deadline_after(Instant::now(), timeout));
+        Self { future: Some(future), alarm, timeout, protocol }
     }
 }
 
@@ -42,14 +42,12 @@ where
         let future = this.future.as_mut().as_pin_mut().expect("polled after completion");
         let result = match future.poll(cx) {
             Poll::Ready(result) => {
-                this.protocol.wrap(result).map(|response| match this.alarm.deadline() {
-                    Some(deadline) => this.protocol.limit_body(response, deadline, this.timed_out),
-                    None => response,
-                })
+                let limit = || Some((this.alarm.deadline()?, TimedOut::new(*this.timeout)));
+                this.protocol.wrap(result).map(|response| this.protocol.limit_body(response, limit))
             }
             Poll::Pending => {
                 ready!(this.alarm.poll(cx));
-                this.protocol.time_out(this.timed_out.clone())
+                this.protocol.time_out(TimedOut::new(*this.timeout))
             }
         };
         // Whatever the call holds is freed now, even if the caller keeps this future.

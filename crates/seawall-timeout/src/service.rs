@@ -1,7 +1,6 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use seawall_core::TimedOut;
 use seawall_core::protocol::TimesOut;
 use tower_service::Service;
 
@@ -33,10 +32,6 @@ where
 
     #[inline]
     fn call(&mut self, request: R) -> Self::Future {
-        TimeoutFuture::start(
-            self.protocol.clone(),
-            TimedOut::new(self.timeout),
-            self.inner.call(request),
-        )
+        TimeoutFuture::start(self.protocol.clone(), self.timeout, self.inner.call(request))
     }
 }

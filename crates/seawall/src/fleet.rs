@@ -10,13 +10,6 @@ pub struct FleetView {
     pub instances: u64,
 }
 
-impl FleetView {
-    #[doc(hidden)]
-    pub fn new(tripped: u64, instances: u64) -> Self {
-        Self { tripped, instances }
-    }
-}
-
 /// A registry's link to its fleet.
 #[cfg(feature = "config")]
 pub trait FleetLink: Send + Sync {

@@ -52,6 +52,7 @@ mod retry;
 pub use self::config::{Config, LoadError};
 pub use self::downstream::{
     Downstream, DownstreamBuilder, DownstreamLayer, DownstreamSnapshot, KeyedDownstreamLayer,
+    LatencySnapshot,
 };
 pub use self::fleet::FleetView;
 #[cfg(feature = "config")]
@@ -87,9 +88,11 @@ pub use seawall_timeout::TimeoutLayer;
 pub mod internal {
     #[cfg(feature = "config")]
     pub use crate::config::parse_time;
-    pub use crate::downstream::Order;
+    pub use crate::downstream::{FleetHooks, OverrideChange};
     #[cfg(feature = "config")]
     pub use crate::fleet::FleetLink;
+    #[cfg(feature = "config")]
+    pub use crate::registry::simulated_registry;
 }
 
 pub mod protocol {

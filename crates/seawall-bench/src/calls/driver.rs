@@ -37,7 +37,7 @@ impl Future for Ask {
     #[inline]
     fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
         match *self {
-            Self::FAIL => Poll::Ready(Err(Fault(None))),
+            Self::FAIL => Poll::Ready(Err(Fault::PLAIN)),
             Self::HANG => Poll::Pending,
             Self(number) => Poll::Ready(Ok(number)),
         }
@@ -66,6 +66,11 @@ impl Service<Ask> for Backend {
 #[derive(Debug)]
 pub(super) struct Fault(Option<Rejected>);
 
+impl Fault {
+    /// One that is not a rejection of ours.
+    pub(super) const PLAIN: Self = Self(None);
+}
+
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the call failed")
@@ -82,7 +87,7 @@ impl From<Rejected> for Fault {
 
 impl From<TimedOut> for Fault {
     fn from(_: TimedOut) -> Self {
-        Self(None)
+        Self::PLAIN
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use seawall::{
     BoxError, Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, Cooldown,
-    FallbackLayer, Typed,
+    Downstream, FallbackLayer, Typed,
 };
 use tower::{Layer, ServiceBuilder};
 
@@ -37,6 +37,12 @@ fn against_peers() -> Vec<Case> {
             .expect("it is valid")
     };
     vec![
+        Case::new("a whole Downstream", 0.75, || {
+            vec![
+                admitted("seawall", Downstream::new("bench").layer(Boxed::new()).layer(Backend)),
+                admitted("seatbelt", peers::seatbelt()),
+            ]
+        }),
         Case::new("closed breaker", 0.85, move || {
             vec![
                 admitted("seawall", breaker().layer(Backend)),

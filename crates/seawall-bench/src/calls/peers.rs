@@ -3,12 +3,15 @@
 use failsafe::futures::CircuitBreaker as _;
 use failsafe::{backoff, failure_policy};
 use recloser::{AsyncRecloser, Recloser};
+use seatbelt::breaker::Breaker;
+use seatbelt::timeout::Timeout;
+use seatbelt::{RecoveryInfo, ResilienceContext};
 use tower::{Service, ServiceBuilder};
 use tower_resilience_bulkhead::BulkheadLayer;
 use tower_resilience_circuitbreaker::CircuitBreakerLayer;
 use tower_resilience_fallback::FallbackLayer;
 
-use super::driver::{Ask, Backend, Timed};
+use super::driver::{Ask, Backend, Fault, Timed};
 use super::{DAY, LIMIT};
 
 pub(super) fn recloser() -> impl Timed + Clone + Send {
@@ -20,6 +23,19 @@ pub(super) fn failsafe() -> impl Timed + Clone + Send {
     let policy = failure_policy::consecutive_failures(5, backoff::constant(DAY));
     let breaker = failsafe::Config::new().failure_policy(policy).build();
     tower::service_fn(move |ask: Ask| breaker.call(Backend.call(ask)))
+}
+
+/// Its breaker around its timeout.
+pub(super) fn seatbelt() -> impl Timed {
+    let context = ResilienceContext::new(tick::Clock::new_tokio());
+    let breaker = Breaker::layer("breaker", &context)
+        .recovery_with(|result: &Result<u32, Fault>, _| match result {
+            Ok(_) => RecoveryInfo::never(),
+            Err(_) => RecoveryInfo::retry(),
+        })
+        .rejected_input_error(|_, _| Fault::PLAIN);
+    let timeout = Timeout::layer("timeout", &context).timeout_error(|_| Fault::PLAIN).timeout(DAY);
+    ServiceBuilder::new().layer(breaker).layer(timeout).service(Backend)
 }
 
 pub(super) fn tower_bulkhead() -> impl Timed {

@@ -2,9 +2,9 @@
 
 use seawall_core::internal::Time;
 
-use super::CallResult;
 use super::window::Results;
-use crate::{Cause, Counts, Trip};
+use super::{CallResult, TripRules};
+use crate::{Cause, Counts};
 
 #[derive(Debug)]
 pub(super) struct Evidence {
@@ -23,12 +23,12 @@ struct Suspicion {
 }
 
 impl Evidence {
-    pub(super) fn new(trip: &Trip) -> Self {
+    pub(super) fn new(trip: &TripRules) -> Self {
         Self { results: Results::new(trip.window()), consecutive: 0, suspicion: None }
     }
 
     /// Goes on under other rules. A changed window starts empty.
-    pub(super) fn change_rules(&mut self, before: &Trip, after: &Trip) {
+    pub(super) fn change_rules(&mut self, before: &TripRules, after: &TripRules) {
         if before.window() != after.window() {
             self.results = Results::new(after.window());
         }
@@ -42,7 +42,7 @@ impl Evidence {
     }
 
     /// Forgets the results that are too old at `now`. Returns why the verdict is bad, if it is.
-    pub(super) fn review(&mut self, trip: &Trip, now: Time) -> Option<Cause> {
+    pub(super) fn review(&mut self, trip: &TripRules, now: Time) -> Option<Cause> {
         self.results.expire(now);
         let counts = self.counts();
         let enough = counts.calls >= trip.calls_needed().into();
@@ -55,7 +55,12 @@ impl Evidence {
     }
 
     /// Returns the cause if this result opens the breaker.
-    pub(super) fn record(&mut self, trip: &Trip, result: CallResult, now: Time) -> Option<Cause> {
+    pub(super) fn record(
+        &mut self,
+        trip: &TripRules,
+        result: CallResult,
+        now: Time,
+    ) -> Option<Cause> {
         if now >= self.results.next_expiry() {
             self.review(trip, now);
         }
@@ -73,7 +78,7 @@ impl Evidence {
     }
 
     /// When the breaker opens with no further result, if the verdict is still bad then.
-    pub(super) fn opens_at(&self, trip: &Trip) -> Time {
+    pub(super) fn opens_at(&self, trip: &TripRules) -> Time {
         match (self.suspicion, trip.sustained) {
             (Some(Suspicion { since, hang: true }), Some(sustained)) => since + sustained,
             _ => Time::NEVER,
@@ -82,7 +87,7 @@ impl Evidence {
 
     /// Until when no run of quick successes could change the verdict's course, so that they may be
     /// counted elsewhere and passed to [`add_successes`](Self::add_successes) later.
-    pub(super) fn calm_until(&self, trip: &Trip) -> Option<Time> {
+    pub(super) fn calm_until(&self, trip: &TripRules) -> Option<Time> {
         // Successes only lower a rate, but they can bring the window up to `min_calls`.
         let counts = self.counts();
         let calls = counts.calls.max(trip.calls_needed().into());

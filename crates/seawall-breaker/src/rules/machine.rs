@@ -22,9 +22,6 @@ pub(crate) struct Machine {
     phase: Phase,
     /// While there is one, until its time, the phase is the one that it names and does not change.
     overridden: Option<(Override, Time)>,
-    /// Whether the override came from a parent, which would also give it to this one's replacement.
-    inherited: bool,
-    last_order: u64,
     shadow: bool,
     /// Counts the phases. A result from an earlier one is added to the totals, and nothing else.
     period: u32,
@@ -69,8 +66,6 @@ impl Machine {
             settings,
             phase: Phase::Closed(Evidence::new(&settings.trip)),
             overridden: None,
-            inherited: false,
-            last_order: 0,
             shadow: false,
             period: 0,
             now: Time::ZERO,
@@ -122,7 +117,7 @@ impl Machine {
             serial: self.last_serial,
             stopwatch: Stopwatch::Running(self.now),
             listed: self.settings.overdue_after != Duration::MAX,
-            judged: false,
+            ..Ticket::default()
         };
         if ticket.listed {
             self.unanswered.add(ticket, self.now);
@@ -162,21 +157,23 @@ impl Machine {
         }
     }
 
-    pub(crate) fn ask_for_trial(&mut self) {
+    /// Has a closed breaker go half-open for one call, unless an override holds it.
+    pub(crate) fn begin_probe(&mut self, cause: Cause) {
         if self.overridden.is_none() && self.state() == State::Closed {
-            self.enter(Phase::HalfOpen(Trials::asked_for()), Cause::Fleet);
+            self.enter(Phase::HalfOpen(Trials::probe()), cause);
         }
     }
 
-    pub(crate) fn withdraw_trial(&mut self) {
-        if matches!(&self.phase, Phase::HalfOpen(trials) if trials.asked_for) && self.is_admitting()
+    /// Undoes [`begin_probe`](Self::begin_probe), unless that call is under way or over.
+    pub(crate) fn cancel_probe(&mut self, cause: Cause) {
+        if matches!(&self.phase, Phase::HalfOpen(trials) if trials.is_probe) && self.is_admitting()
         {
-            self.close(Cause::Fleet);
+            self.close(cause);
         }
     }
 
-    pub(crate) fn settings(&self) -> Settings {
-        self.settings
+    pub(crate) fn settings(&self) -> (Settings, bool) {
+        (self.settings, self.shadow)
     }
 
     /// Keeps the state, the cooldown that is running and the totals.
@@ -199,24 +196,7 @@ impl Machine {
         self.shadow && self.overridden.is_none()
     }
 
-    /// Sets or clears the override, unless an order with this serial number or a later one has come.
-    pub(crate) fn obey(
-        &mut self,
-        serial: u64,
-        hold: Option<(Override, Duration)>,
-        inherited: bool,
-    ) {
-        if serial > self.last_order {
-            match hold {
-                Some((state, time)) => self.set_override(state, time),
-                None => self.clear_override(),
-            }
-            (self.last_order, self.inherited) = (serial, inherited);
-        }
-    }
-
     pub(crate) fn set_override(&mut self, state: Override, time: Duration) {
-        self.inherited = false;
         self.overridden = Some((state, self.now + time));
         match state {
             Override::Open => self.enter(Phase::Open { until: self.now + time }, Cause::Override),
@@ -233,10 +213,9 @@ impl Machine {
 
     /// Whether a new breaker could take its place with nothing lost.
     pub(crate) fn is_at_rest(&self) -> bool {
-        match self.overridden {
-            Some(_) => self.inherited,
-            None => self.state() == State::Closed && self.phase_deadline() == Time::NEVER,
-        }
+        self.overridden.is_none()
+            && self.state() == State::Closed
+            && self.phase_deadline() == Time::NEVER
     }
 
     pub(crate) fn state(&self) -> State {
@@ -366,7 +345,7 @@ impl Machine {
         match trials.decision(&self.settings) {
             Some(Cause::TrialsPassed) => self.close(Cause::TrialsPassed),
             Some(cause) => {
-                self.failed_rounds = self.failed_rounds.saturating_add((!trials.asked_for).into());
+                self.failed_rounds = self.failed_rounds.saturating_add((!trials.is_probe).into());
                 self.open(cause, retry_after);
             }
             None => {}
@@ -388,7 +367,7 @@ impl Machine {
         let (from, counts) = (self.state(), self.counts());
         let in_outage = match std::mem::replace(&mut self.phase, phase) {
             Phase::Closed(_) => false,
-            Phase::HalfOpen(trials) => !trials.asked_for,
+            Phase::HalfOpen(trials) => !trials.is_probe,
             Phase::Open { .. } => true,
         };
         self.period = self.period.wrapping_add(1);

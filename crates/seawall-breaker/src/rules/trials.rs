@@ -11,8 +11,8 @@ pub(super) struct Trials {
     /// The trials that hold a slot, oldest first, by serial number.
     leases: LinkedHashMap<u64, Lease>,
     counts: Counts,
-    /// The fleet asked for these. They are a single call, since this breaker has seen nothing wrong.
-    pub(super) asked_for: bool,
+    /// Whether a closed breaker was told to check. One call decides, since it has seen nothing wrong.
+    pub(super) is_probe: bool,
 }
 
 #[derive(Debug)]
@@ -23,12 +23,12 @@ struct Lease {
 }
 
 impl Trials {
-    pub(super) fn asked_for() -> Self {
-        Self { asked_for: true, ..Self::default() }
+    pub(super) fn probe() -> Self {
+        Self { is_probe: true, ..Self::default() }
     }
 
     fn needed(&self, settings: &Settings) -> u64 {
-        if self.asked_for { 1 } else { settings.trial_calls.into() }
+        if self.is_probe { 1 } else { settings.trial_calls.into() }
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -74,7 +74,7 @@ impl Trials {
     /// result.
     pub(super) fn decision(&self, settings: &Settings) -> Option<Cause> {
         let (trip, needed) = (&settings.trip, self.needed(settings));
-        let failed = match trip.rate {
+        let failed = match trip.failure_rate {
             Some(_) => trip.broken_rate(self.counts, self.counts.calls.max(needed)).is_some(),
             None => self.counts.failures > 0,
         };

@@ -2,61 +2,64 @@
 
 use std::time::Duration;
 
-use seawall_breaker::{CircuitBreaker, Cooldown, Override, Settings, State, Trip, Window};
-use seawall_core::{Keyed, Verdict};
+use seawall_breaker::internal::{Change, Circuit, Settings};
+use seawall_breaker::{Cause, CircuitBreaker, Cooldown, Override, State, Trip, Window};
+use seawall_core::{Keyed, Rejected, Verdict};
 
 use crate::{F, S, builder, ms, pass, record};
-
-const OPEN: Option<(Override, Duration)> = Some((Override::Open, Duration::MAX));
 
 fn touchy() -> CircuitBreaker {
     builder(Trip::consecutive(1)).trial_calls(2).build().unwrap()
 }
 
-#[test]
-fn of_orders_that_race_the_highest_serial_stands() {
-    let breaker = touchy();
-    let obey = |(serial, hold)| {
-        breaker.obey(serial, hold, false);
-        breaker.state() == State::Open
-    };
-    assert_eq!([(5, OPEN), (4, None), (5, None), (6, None)].map(obey), [true, true, true, false]);
+/// Whether the rules admit a call, as a pipeline asks before it queues one.
+fn check(breaker: &CircuitBreaker) -> Result<bool, Rejected> {
+    let circuit = Circuit::of(breaker);
+    if circuit.rules_admit() { Ok(true) } else { circuit.turn_away().map(|()| false) }
+}
+
+fn ask_for_trial(breaker: &CircuitBreaker) {
+    Circuit::of(breaker).change(Change::BeginProbe(Cause::Fleet));
+}
+
+fn withdraw_trial(breaker: &CircuitBreaker) {
+    Circuit::of(breaker).change(Change::CancelProbe(Cause::Fleet));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_check_answers_as_an_admission_would_and_takes_no_trial() {
     let breaker = touchy();
-    assert!(breaker.check().unwrap());
+    assert!(check(&breaker).unwrap());
     record(&breaker, 1, F);
-    assert_eq!(breaker.check().unwrap_err().name(), "test");
+    assert_eq!(check(&breaker).unwrap_err().name(), "test");
     breaker.set_shadow(true);
-    assert!(!breaker.check().unwrap());
+    assert!(!check(&breaker).unwrap());
 
     pass(5_000).await;
-    assert!((0..3).all(|_| breaker.check().unwrap()));
+    assert!((0..3).all(|_| check(&breaker).unwrap()));
     breaker.set_override(Override::Open, Duration::MAX);
-    assert!(breaker.check().is_err());
+    assert!(check(&breaker).is_err());
     breaker.clear_override();
-    assert!(breaker.check().unwrap());
+    assert!(check(&breaker).unwrap());
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_fleet_asks_only_a_closed_breaker_and_for_one_trial() {
     let breaker = touchy();
-    breaker.ask_for_trial();
+    ask_for_trial(&breaker);
     let mut trial = breaker.try_acquire().unwrap();
-    breaker.withdraw_trial();
+    withdraw_trial(&breaker);
     assert!(breaker.try_acquire().is_err());
     trial.record(F);
-    breaker.ask_for_trial();
+    ask_for_trial(&breaker);
     assert_eq!(breaker.state(), State::Open);
 
     pass(5_000).await;
-    breaker.withdraw_trial();
+    withdraw_trial(&breaker);
     assert_eq!(breaker.state(), State::HalfOpen);
     record(&breaker, 2, S);
-    breaker.ask_for_trial();
-    breaker.withdraw_trial();
+    ask_for_trial(&breaker);
+    withdraw_trial(&breaker);
     assert_eq!(breaker.state(), State::Closed);
 }
 
@@ -70,7 +73,7 @@ async fn a_new_rule_restarts_the_sustain_time_and_only_a_new_window_is_emptied()
     ] {
         let breaker = builder(rule(0.5, 10)).build().unwrap();
         record(&breaker, 1, F);
-        breaker.reconfigure(Settings { trip, ..breaker.settings() });
+        Circuit::of(&breaker).change(Change::Settings(Settings::of(&builder(trip))));
         pass(100).await;
         record(&breaker, 1, F);
         assert_eq!((breaker.state(), breaker.snapshot().counts.calls), (state, calls));
@@ -89,7 +92,7 @@ async fn a_reload_restarts_the_jitter_only_with_a_new_seed() {
     };
     let (breaker, twin) = (seeded(1), seeded(2));
     for _ in 0..2 {
-        breaker.reconfigure(twin.settings());
+        Circuit::of(&breaker).change(Change::Settings(Circuit::of(&twin).settings().0));
         assert_eq!(next_cooldown(&breaker), next_cooldown(&twin));
     }
 }
@@ -103,9 +106,8 @@ async fn a_key_is_evicted_only_if_a_new_breaker_would_do_the_same() {
         keyed.lease(2).is_ok()
     };
     assert!(is_evicted(|it| record(it, 1, S)));
-    assert!(is_evicted(|it| it.obey(1, OPEN, true)));
-    assert!(!is_evicted(|it| it.obey(1, OPEN, false)));
-    assert!(!is_evicted(CircuitBreaker::ask_for_trial));
+    assert!(!is_evicted(|it| it.set_override(Override::Open, Duration::MAX)));
+    assert!(!is_evicted(ask_for_trial));
     assert!(!is_evicted(|it| record(it, 1, Verdict::TIMEOUT)));
 }
 
@@ -120,10 +122,10 @@ fn it_reports_its_name_its_override_and_its_mode() {
     let breaker = touchy();
     assert_eq!(format!("{breaker:?}"), r#"CircuitBreaker { name: "test", .. }"#);
     breaker.set_shadow(true);
-    assert!(breaker.is_shadowing());
+    assert!(Circuit::of(&breaker).is_shadowing());
     for (state, text) in [(Override::Open, "open"), (Override::Closed, "closed")] {
         breaker.set_override(state, Duration::MAX);
         assert_eq!(breaker.snapshot().overridden.unwrap().state.to_string(), text);
-        assert!(!breaker.is_shadowing());
+        assert!(!Circuit::of(&breaker).is_shadowing());
     }
 }

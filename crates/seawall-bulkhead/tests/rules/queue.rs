@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use seawall_bulkhead::internal::{Admission, Client, QueueLimits};
 use seawall_bulkhead::{Acquire, Bulkhead};
 use seawall_core::Reason;
 use tokio::time::{Instant, advance};
@@ -45,12 +46,15 @@ async fn a_freed_permit_goes_to_the_line_whatever_its_length() {
 #[tokio::test(start_paused = true)]
 async fn a_wait_that_is_started_early_answers_at_once_or_holds_its_place() {
     let bulkhead = Bulkhead::new("test", 1);
-    let [mut admitted, mut waits, mut rejected] = [(); 3].map(|()| bulkhead.acquire(1, WAIT));
-    let permit = admitted.start().unwrap().unwrap();
-    assert!(waits.start().is_none() && rejected.start().unwrap().is_err());
-    drop(permit);
+    let (client, queue) = (Client::new(bulkhead.clone()), QueueLimits { length: 1, wait: WAIT });
+    let [Admission::Admitted(permit), Admission::Queued(waits), Admission::Rejected(_)] =
+        [(); 3].map(|()| client.enter(queue))
+    else {
+        panic!("they were not admitted, queued and rejected in turn");
+    };
+    client.vacate(permit);
     assert_eq!(bulkhead.in_flight(), 1);
-    drop(waits.await.unwrap());
+    client.vacate(waits.await.unwrap());
 }
 
 #[tokio::test(start_paused = true)]

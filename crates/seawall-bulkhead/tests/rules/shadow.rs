@@ -8,9 +8,9 @@ use tokio_test::task::spawn;
 
 fn shadowing(limit: usize) -> Bulkhead {
     let bulkhead = Bulkhead::new("test", limit);
-    assert!(!bulkhead.is_shadowing());
+    assert!(!bulkhead.snapshot().shadow);
     bulkhead.set_shadow(true);
-    assert!(bulkhead.is_shadowing());
+    assert!(bulkhead.snapshot().shadow);
     bulkhead
 }
 

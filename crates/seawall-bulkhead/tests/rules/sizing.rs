@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use seawall_bulkhead::{Bounds, Bulkhead, Pool, Sizing};
+use seawall_bulkhead::internal::{Bounds, Id, Sizing};
+use seawall_bulkhead::{Bulkhead, Pool};
 use seawall_core::{Outcome, Verdict};
 use tokio::time::advance;
 
@@ -41,15 +42,17 @@ fn a_sibling_is_sized_alike_and_each_can_be_resized_alone() {
         (pool.bulkhead("maps").unwrap(), Sizing::Pooled(3), Sizing::Pooled(5)),
         (BOUNDS.build("maps", SystemTime::UNIX_EPOCH), Sizing::Adaptive(BOUNDS), wider),
     ] {
-        let sibling = bulkhead.sibling("maps/eu");
-        assert!(bulkhead.is(&bulkhead.clone()) && !bulkhead.is(&sibling));
-        assert_eq!(pool.contains(&sibling), sizing == Sizing::Pooled(3));
+        let sibling = Sizing::of(&bulkhead).build_beside(&bulkhead, "maps/eu");
+        assert!(
+            Id::of(&bulkhead) == Id::of(&bulkhead.clone()) && Id::of(&bulkhead) != Id::of(&sibling)
+        );
+        assert_eq!(Id::of_pool(&pool) == Id::of_pool_around(&sibling), sizing == Sizing::Pooled(3));
         assert_eq!(sibling.snapshot().adaptive, sizing == Sizing::Adaptive(BOUNDS));
 
-        bulkhead.resize(resized);
-        assert_eq!((bulkhead.sizing(), fill(&bulkhead).len()), (resized, 5));
+        resized.apply_to(&bulkhead);
+        assert_eq!((Sizing::of(&bulkhead), fill(&bulkhead).len()), (resized, 5));
         assert_eq!(
-            (sibling.name(), sibling.sizing(), fill(&sibling).len()),
+            (sibling.name(), Sizing::of(&sibling), fill(&sibling).len()),
             ("maps/eu", sizing, 3)
         );
     }

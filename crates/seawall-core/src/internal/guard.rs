@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Time;
+use crate::permit::Held;
 use crate::{Outcome, Permit, Verdict};
 
 /// The shared state behind a handle, which hears how each call that it admitted goes.
@@ -26,11 +27,41 @@ pub struct Ticket {
     pub period: u32,
     /// A number for this call, if the issuer needs one.
     pub serial: u64,
+    /// The calls in flight as this one began, if the issuer learns from its load.
+    pub in_flight: u32,
     pub stopwatch: Stopwatch,
     /// Whether the issuer keeps this call on a list.
     pub listed: bool,
     /// Whether the call has had its verdict.
     pub judged: bool,
+}
+
+impl Ticket {
+    /// That of a call that its issuer need not hear from.
+    pub const NO_VERDICT: Self = Self {
+        period: 0,
+        serial: 0,
+        in_flight: 0,
+        stopwatch: Stopwatch::Off,
+        listed: false,
+        judged: true,
+    };
+
+    /// Tells `issuer` of a good head, if it is timing the call.
+    #[inline]
+    pub fn answered(&mut self, issuer: &(impl Issuer + ?Sized)) {
+        if let Self { stopwatch: Stopwatch::Running(_), judged: false, .. } = self {
+            issuer.answered(self);
+        }
+    }
+
+    /// Gives `issuer` the call's verdict, unless it has had one.
+    #[inline]
+    pub fn record(&mut self, issuer: &(impl Issuer + ?Sized), verdict: Verdict) {
+        if !mem::replace(&mut self.judged, true) {
+            issuer.record(self, verdict);
+        }
+    }
 }
 
 /// A call's time to its head.
@@ -100,7 +131,24 @@ impl<I: Issuer> Guard<I> {
     #[inline]
     pub fn into_permit(mut self) -> Permit {
         let issuer = self.issuer.take().map(|issuer| issuer as Arc<dyn Issuer>);
-        Permit(Guard { issuer, ticket: self.ticket })
+        Permit(Held::Guard(Guard { issuer, ticket: self.ticket }))
+    }
+}
+
+/// A call whose permits need more than one [`Ticket`]. Dropping it frees them.
+pub trait InFlight: Send + Sync + 'static {
+    /// As [`Permit::answered`].
+    fn answered(&mut self);
+
+    /// As [`Permit::record`].
+    fn record(&mut self, verdict: Verdict);
+
+    /// This allocates, so it is only for a call that goes on in its body.
+    fn into_permit(self) -> Permit
+    where
+        Self: Sized,
+    {
+        Permit(Held::Boxed(Box::new(self)))
     }
 }
 
@@ -143,19 +191,15 @@ impl<I: Issuer + ?Sized> Guard<I> {
 
     #[inline]
     pub fn answered(&mut self) {
-        if let Some(issuer) = &self.issuer
-            && let Ticket { stopwatch: Stopwatch::Running(_), judged: false, .. } = self.ticket
-        {
-            issuer.answered(&mut self.ticket);
+        if let Some(issuer) = &self.issuer {
+            self.ticket.answered(&**issuer);
         }
     }
 
     #[inline]
     pub fn record(&mut self, verdict: Verdict) {
-        if let Some(issuer) = &self.issuer
-            && !mem::replace(&mut self.ticket.judged, true)
-        {
-            issuer.record(&self.ticket, verdict);
+        if let Some(issuer) = &self.issuer {
+            self.ticket.record(&**issuer, verdict);
         }
     }
 

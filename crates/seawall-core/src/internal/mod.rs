@@ -19,7 +19,7 @@ pub use self::admitted::{Admitted, poll_yield};
 pub use self::causes::causes;
 pub use self::events::{Listener, Outbox, contain};
 pub use self::gate::{Gate, Gated, WhenShut};
-pub use self::guard::{Guard, Hold, Issuer, Stopwatch, Ticket, on_panic};
+pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{WatcherId, Watchers};
 pub use self::time::{Alarm, AtomicTime, Clock, Time, deadline_after};
 pub use crate::keyed::{Activity, Keys};

@@ -31,7 +31,12 @@ impl Time {
     /// The time from `earlier` to this moment, or zero.
     #[inline]
     pub fn since(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+        Duration::from_nanos(self.nanos_since(earlier))
+    }
+
+    #[inline]
+    pub fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
     }
 
     /// How long until this moment, if it is still to come and ever will.
@@ -60,7 +65,12 @@ impl Clock {
 
     #[inline]
     pub fn now(&self) -> Time {
-        Time::ZERO + Instant::now().into_std().duration_since(self.0.into_std())
+        self.at(Instant::now())
+    }
+
+    #[inline]
+    pub fn at(&self, instant: Instant) -> Time {
+        Time::ZERO + instant.into_std().duration_since(self.0.into_std())
     }
 
     /// `None` for never.

@@ -233,7 +233,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, H: Keyable> Entry<K, H> {
     /// Call this under the shard's lock.
     fn lease(self: Arc<Self>) -> Guard<Self> {
         self.leases.fetch_add(1, Ordering::AcqRel);
-        Guard::new(self, Ticket { judged: true, ..Ticket::default() })
+        Guard::new(self, Ticket::NO_VERDICT)
     }
 }
 

@@ -131,14 +131,14 @@ pub trait TimesOut<T, E>: Wraps<T, E> {
     #[doc(hidden)]
     fn time_out(&self, timed_out: TimedOut) -> Result<Self::Response, Self::Error>;
 
-    /// Makes the response's body fail with `timed_out` if it has not ended by `deadline`.
+    /// Makes the response's body fail if it has not ended in time. `limit` gives that time, if there
+    /// is one, and the error. It is asked only for a response that has a body to come.
     #[doc(hidden)]
     #[inline]
     fn limit_body(
         &self,
         response: Self::Response,
-        _deadline: Instant,
-        _timed_out: &TimedOut,
+        _limit: impl FnOnce() -> Option<(Instant, TimedOut)>,
     ) -> Self::Response {
         response
     }

@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use seawall_core::Outcome::{Cancelled, Failure, Success};
+use seawall_core::Verdict;
 use seawall_core::internal::{Gate, Guard, Hold, Stopwatch, Time};
-use seawall_core::{Permit, Verdict};
 
 use crate::door::Door;
 use crate::door::Heard::{self, Admit, Answered, Record, Release};
@@ -20,7 +20,6 @@ fn heard_after(act: impl FnOnce(Guard<Door>)) -> Vec<Heard> {
 fn a_permit_gives_one_head_one_verdict_and_one_release() {
     let heard = heard_after(|guard| {
         let mut permit = guard.into_permit();
-        assert!(!permit.is_inert() && Permit::inert().is_inert());
         permit.answered();
         permit.answered();
         permit.record(Success);

@@ -115,15 +115,20 @@ impl Rules {
         }
     }
 
-    /// Has the body fail, and free its permits, if it has not ended by `deadline`.
-    pub(crate) fn limit<M: Message>(self, response: M, deadline: Instant, error: &TimedOut) -> M {
-        if self.ends_at_head(&response)
-            || Handle::find(&response, self).is_some_and(|tether| tether.limit(deadline, error))
-        {
+    /// Has the body fail, and free its permits, if it has not ended by the time that `limit` gives.
+    pub(crate) fn limit<M: Message>(
+        self,
+        response: M,
+        limit: impl FnOnce() -> Option<(Instant, TimedOut)>,
+    ) -> M {
+        let Some((deadline, error)) = (!self.ends_at_head(&response)).then(limit).flatten() else {
+            return response;
+        };
+        if Handle::find(&response, self).is_some_and(|tether| tether.limit(deadline, &error)) {
             return response;
         }
         let tethered = Tethered::wrap(Tracked::wrap(response.into_http(), self, None));
-        tethered.body().limit(deadline, error);
+        tethered.body().limit(deadline, &error);
         M::from_http(tethered)
     }
 }
@@ -151,10 +156,9 @@ macro_rules! follows_bodies {
         fn limit_body(
             &self,
             response: Self::Response,
-            deadline: tokio::time::Instant,
-            timed_out: &seawall_core::TimedOut,
+            limit: impl FnOnce() -> Option<(tokio::time::Instant, seawall_core::TimedOut)>,
         ) -> Self::Response {
-            self.rules.limit(response, deadline, timed_out)
+            self.rules.limit(response, limit)
         }
     };
 }

@@ -10,20 +10,16 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error as _};
 use toml::Spanned;
 
-use super::number::{Fraction, Limit, Limiters, Millis, Rate, Seconds, Sigma, SomeMillis, Workers};
-use super::{Backend, Phase, Scenario, Suite};
+use super::number::{
+    Fraction, Limit, Limiters, Millis, Rate, Retries, Seconds, Sigma, SomeMillis, Workers,
+};
+use super::{Backend, MAX_CALLS, MAX_OPEN_CALLS, Phase, Scenario, Suite};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_SEEDS: usize = 100;
 
 /// In seconds. Rates over less would overflow.
 const SHORTEST_RUN: f64 = 0.001;
-
-/// For one scenario, over all its seeds. It is about a minute's work.
-const MAX_CALLS: f64 = 200e6;
-
-/// The calls that can be waiting for their timeout at once, which is what takes memory.
-const MAX_OPEN_CALLS: f64 = 10e6;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,6 +45,8 @@ struct ScenarioTable {
     limiters: Option<Limiters>,
     #[serde(default)]
     clock_skew_ms: Millis,
+    #[serde(default)]
+    retries: Retries,
     arrivals_per_s: Rate,
     timeout_ms: SomeMillis,
     #[serde(default)]
@@ -165,9 +163,10 @@ fn adaptive(file: &File) -> Result<seawall::AdaptiveBuilder, Problem> {
 }
 
 fn check_size(scenario: &Scenario, duration: f64, runs: usize) -> Result<(), String> {
-    let calls = scenario.integral(0.0, duration, |phase| phase.arrival_rate);
+    let tries = f64::from(scenario.retries + 1);
+    let calls = tries * scenario.integral(0.0, duration, |phase| phase.arrival_rate);
     let most = |of: fn(&Phase) -> f64| scenario.phases.iter().map(of).fold(0.0, f64::max);
-    let open = calls.min(most(|phase| phase.arrival_rate) * most(|phase| phase.timeout));
+    let open = calls.min(tries * most(|phase| phase.arrival_rate) * most(|phase| phase.timeout));
     let all = calls * runs as f64;
     if all > MAX_CALLS {
         let fix = "lower `arrivals_per_s` or `duration_s`, or use fewer `seeds`";
@@ -209,6 +208,7 @@ impl ScenarioTable {
             healthy: self.healthy,
             limiters: self.limiters.map_or(1, |limiters| limiters.0 as usize),
             clock_skew: self.clock_skew_ms.0 / 1e3,
+            retries: self.retries.0 as u32,
             phases,
         }
     }

@@ -5,6 +5,12 @@ mod number;
 
 pub(crate) use self::file::load;
 
+/// For one scenario, over all its seeds. It is a few minutes' work.
+pub(crate) const MAX_CALLS: f64 = 200e6;
+
+/// The calls that can be waiting for their timeout at once, which is what takes memory.
+pub(crate) const MAX_OPEN_CALLS: f64 = 10e6;
+
 /// The scenarios of one file, checked. Times are in seconds.
 #[derive(Debug)]
 pub(crate) struct Suite {
@@ -22,6 +28,8 @@ pub(crate) struct Scenario {
     pub(crate) healthy: bool,
     pub(crate) limiters: usize,
     pub(crate) clock_skew: f64,
+    /// How often a caller tries again by itself: at once, after any error, and with no budget.
+    pub(crate) retries: u32,
     /// In order. The first begins at zero, and all begin before arrivals stop.
     pub(crate) phases: Vec<Phase>,
 }

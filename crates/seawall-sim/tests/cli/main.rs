@@ -4,6 +4,7 @@ mod config;
 mod files;
 mod formats;
 mod model;
+mod pipeline;
 mod random;
 mod size;
 
@@ -34,6 +35,14 @@ fn file(text: impl AsRef<[u8]>) -> String {
 fn scores(path: &str, options: &[&str]) -> Vec<Value> {
     let lines = sim(&[&["run", path, "--json"], options].concat()).unwrap();
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn shipped(name: &str) -> String {
+    format!("{}/scenarios/{name}.toml", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn figure(score: &Value, name: &str) -> f64 {
+    score[name].as_f64().unwrap_or_else(|| panic!("no {name} in {score}"))
 }
 
 /// Four workers at twice their capacity.

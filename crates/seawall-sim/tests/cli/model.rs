@@ -1,14 +1,6 @@
 use serde_json::Value;
 
-use crate::{SMALL, file, scores, sim};
-
-fn shipped(name: &str) -> String {
-    format!("{}/scenarios/{name}.toml", env!("CARGO_MANIFEST_DIR"))
-}
-
-fn figure(score: &Value, name: &str) -> f64 {
-    score[name].as_f64().unwrap_or_else(|| panic!("no {name} in {score}"))
-}
+use crate::{SMALL, figure, file, scores, shipped, sim};
 
 fn is_on_target(score: &Value) -> bool {
     let name = score["name"].as_str().unwrap();

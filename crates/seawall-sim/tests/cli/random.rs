@@ -17,6 +17,7 @@ name = 'random'
 healthy = true
 limiters = 2
 clock_skew_ms = 10
+retries = 1
 arrivals_per_s = 50
 timeout_ms = 500
 backend = 'normal'

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toml::de::DeTable;
 
-use super::table_name;
+use super::values::table_name;
 
 /// A config that could not be read or applied. It gives the line, the key and the fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,17 +77,18 @@ impl Source {
 
     /// The line is that of the key, or else of the nearest table around it.
     pub(super) fn error_at(&self, path: &[&str], problem: impl fmt::Display) -> LoadError {
-        let line = (1..=path.len()).rev().find_map(|depth| self.find(&path[..depth]));
-        LoadError { line, key: Some(table_name(path)), ..self.error(problem) }
+        LoadError { line: self.find(path), key: Some(table_name(path)), ..self.error(problem) }
     }
 
-    pub(super) fn find(&self, path: &[&str]) -> Option<usize> {
+    fn find(&self, path: &[&str]) -> Option<usize> {
         let root = DeTable::parse(&self.text).ok()?;
-        let (last, tables) = path.split_last()?;
-        let table = tables
-            .iter()
-            .try_fold(root.get_ref(), |table, key| table.get(*key)?.get_ref().as_table())?;
-        Some(self.line_at(table.get_key_value(*last)?.0.span().start))
+        let mut table = Some(root.get_ref());
+        let keys = path.iter().map_while(|name| {
+            let (key, value) = table?.get_key_value(*name)?;
+            table = value.get_ref().as_table();
+            Some(key)
+        });
+        keys.last().map(|key| self.line_at(key.span().start))
     }
 
     fn line_at(&self, offset: usize) -> usize {

@@ -1,8 +1,11 @@
 //! Settings from a file.
 
+mod downstream;
+mod draft;
 mod error;
-mod listing;
-mod tables;
+mod keys;
+mod pool;
+mod table;
 mod values;
 
 use std::collections::BTreeMap;
@@ -10,13 +13,18 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
+use seawall_bulkhead::internal::PoolSizes;
+use seawall_core::ConfigError;
 use serde::Deserialize;
 
+pub(crate) use self::downstream::DownstreamTable;
 pub use self::error::LoadError;
 use self::error::Source;
-pub(crate) use self::listing::{Listing, list_downstream, list_pool, table_name};
-pub(crate) use self::tables::{DownstreamTable, PoolTable};
+pub(crate) use self::pool::PoolTable;
+pub(crate) use self::table::Listing;
 pub use self::values::parse_time;
+pub(crate) use self::values::table_name;
+use crate::downstream::Settings;
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -92,9 +100,42 @@ impl Config {
         self.source.error_at(path, problem)
     }
 
-    /// Whether this came from TOML that has the key at `path`.
-    pub(crate) fn has(&self, path: &[&str]) -> bool {
-        self.source.find(path).is_some()
+    /// `before` as this changes it for the downstream `name`, if it has a table for that.
+    pub(crate) fn resolve(
+        &self,
+        name: &str,
+        before: &Settings,
+    ) -> Result<Option<Settings>, LoadError> {
+        let Some(table) = self.downstream.get(name) else { return Ok(None) };
+        let blame = |error| self.blame(&["downstream", name], table, &error);
+        table.resolve(&self.defaults, before).map(Some).map_err(blame)
+    }
+
+    /// Checks `[defaults]`, if there is no downstream with which it will be checked.
+    pub(crate) fn check_defaults(&self) -> Result<(), LoadError> {
+        let checked =
+            if self.downstream.is_empty() { self.defaults.check_as_defaults() } else { Ok(()) };
+        checked.map_err(|error| self.blame(&["defaults"], &self.defaults, &error))
+    }
+
+    /// Checks the sizes that the pool `name` is to have, if this has a table for it.
+    pub(crate) fn check_pool(&self, name: &str, sizes: &PoolSizes) -> Result<(), LoadError> {
+        let Some(table) = self.pool.get(name) else { return Ok(()) };
+        let place = || [vec!["pool", name], table.path_to_fault(sizes)].concat();
+        sizes.build(name).map(drop).map_err(|error| self.error_at(&place(), error))
+    }
+
+    /// Puts `error` at a key that it involves: in the table at `place`, or else in the defaults.
+    fn blame(&self, place: &[&str], table: &DownstreamTable, error: &ConfigError) -> LoadError {
+        let path = [(place, table), (&["defaults"], &self.defaults)].into_iter().find_map(
+            |(place, table)| {
+                error
+                    .fields()
+                    .find_map(|field| table.0.path_to(field))
+                    .map(|path| [place, path].concat())
+            },
+        );
+        self.error_at(path.as_deref().unwrap_or(place), error)
     }
 }
 

@@ -5,39 +5,78 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use seawall_breaker::Window;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
-/// A value that is read from a number, a word or a boolean, all seen as lower-case text.
-pub(super) trait Value: Sized {
+const OFF: &str = r#""off""#;
+
+/// One way to write a value. A number, a word and a boolean are all read as lower-case text.
+pub(super) trait Form {
+    type Value;
+
     /// What to write, to follow "write".
-    const FORM: &str;
+    const HINT: &str;
 
-    fn read(text: &str) -> Option<Self>;
+    /// Whether it must be a string, and keeps its case and its spaces.
+    const IS_VERBATIM: bool = false;
+
+    fn read(text: &str) -> Option<Self::Value>;
+
+    /// The value in TOML, unless it is not set.
+    fn write(value: &Self::Value) -> Option<String>;
 }
 
-/// Deserializes a [`Value`].
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Typed<T>(pub(super) T);
-
 /// A value, or `"off"`.
-impl<T: Value> Value for Option<T> {
-    const FORM: &str = T::FORM;
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OrOff<F>(F);
 
-    fn read(text: &str) -> Option<Self> {
-        if is_off(text) { Some(None) } else { T::read(text).map(Some) }
+impl<F: Form> Form for OrOff<F> {
+    type Value = Option<F::Value>;
+
+    const HINT: &str = F::HINT;
+
+    fn read(text: &str) -> Option<Self::Value> {
+        if matches!(text, "off" | "none" | "false") { Some(None) } else { F::read(text).map(Some) }
+    }
+
+    fn write(value: &Self::Value) -> Option<String> {
+        value.as_ref().map_or(Some(OFF.to_owned()), F::write)
     }
 }
 
-fn is_off(text: &str) -> bool {
-    matches!(text, "off" | "none" | "false")
+/// A value that is not set until it is given.
+pub(super) struct Unset<F>(F);
+
+impl<F: Form> Form for Unset<F> {
+    type Value = Option<F::Value>;
+
+    const HINT: &str = F::HINT;
+    const IS_VERBATIM: bool = F::IS_VERBATIM;
+
+    fn read(text: &str) -> Option<Self::Value> {
+        F::read(text).map(Some)
+    }
+
+    fn write(value: &Self::Value) -> Option<String> {
+        F::write(value.as_ref()?)
+    }
 }
 
-impl Value for Duration {
-    const FORM: &str = r#"a time with its unit, in quotes, such as "500ms" or "2s""#;
+pub(super) struct Time;
 
-    fn read(text: &str) -> Option<Self> {
-        if text == "never" { Some(Self::MAX) } else { parse_time(text) }
+impl Form for Time {
+    type Value = Duration;
+
+    const HINT: &str = r#"a time with its unit, in quotes, such as "500ms" or "2s""#;
+
+    fn read(text: &str) -> Option<Duration> {
+        if text == "never" { Some(Duration::MAX) } else { parse_time(text) }
+    }
+
+    fn write(&time: &Duration) -> Option<String> {
+        Some(match time {
+            Duration::MAX => quoted("never"),
+            _ => quoted(&humantime::format_duration(time).to_string()),
+        })
     }
 }
 
@@ -50,13 +89,36 @@ pub fn parse_time(text: &str) -> Option<Duration> {
     is_short.then(|| humantime::parse_duration(&text.to_lowercase()).ok())?
 }
 
+/// A time after which something happens. One that is `"off"` never does.
+pub(super) struct Timer;
+
+impl Form for Timer {
+    type Value = Duration;
+
+    const HINT: &str = Time::HINT;
+
+    fn read(text: &str) -> Option<Duration> {
+        OrOff::<Time>::read(text).map(|time| time.unwrap_or(Duration::MAX))
+    }
+
+    fn write(time: &Duration) -> Option<String> {
+        Time::write(time)
+    }
+}
+
 macro_rules! whole_numbers {
-    ($($number:ty: $form:literal),+) => {$(
-        impl Value for $number {
-            const FORM: &str = $form;
+    ($($number:ty: $hint:literal),+) => {$(
+        impl Form for $number {
+            type Value = Self;
+
+            const HINT: &str = $hint;
 
             fn read(text: &str) -> Option<Self> {
                 text.parse().ok()
+            }
+
+            fn write(number: &Self) -> Option<String> {
+                Some(number.to_string())
             }
         }
     )+};
@@ -64,8 +126,10 @@ macro_rules! whole_numbers {
 
 whole_numbers!(u32: "a whole number from 0 to 4294967295", u64: "a whole number", usize: "a whole number");
 
-impl Value for bool {
-    const FORM: &str = "true or false";
+impl Form for bool {
+    type Value = Self;
+
+    const HINT: &str = "true or false";
 
     fn read(text: &str) -> Option<Self> {
         match text {
@@ -74,23 +138,37 @@ impl Value for bool {
             _ => None,
         }
     }
+
+    fn write(flag: &Self) -> Option<String> {
+        Some(flag.to_string())
+    }
 }
 
-/// A share. Above 1 it must be a percentage, since `50` could mean either.
-impl Value for f64 {
-    const FORM: &str = r#"a fraction such as 0.5, or a percentage in quotes such as "50%""#;
+/// Above 1 it must be a percentage, since `50` could mean either.
+pub(super) struct Share;
 
-    fn read(text: &str) -> Option<Self> {
+impl Form for Share {
+    type Value = f64;
+
+    const HINT: &str = r#"a fraction such as 0.5, or a percentage in quotes such as "50%""#;
+
+    fn read(text: &str) -> Option<f64> {
         match text.strip_suffix('%') {
             // Read as one literal, 33.3% is the same float as 0.333. Dividing would not give that.
             Some(percent) => format!("{}e-2", percent.trim()).parse().ok(),
             None => text.parse().ok().filter(|share| (0.0..=1.0).contains(share)),
         }
     }
+
+    fn write(&share: &f64) -> Option<String> {
+        Some(if share <= 1.0 { share.to_string() } else { format!("\"{}%\"", share * 100.0) })
+    }
 }
 
-impl Value for Window {
-    const FORM: &str = r#"a count such as "100 calls", or a time such as "10s""#;
+impl Form for Window {
+    type Value = Self;
+
+    const HINT: &str = r#"a count such as "100 calls", or a time such as "10s""#;
 
     fn read(text: &str) -> Option<Self> {
         match text.strip_suffix("calls").or(text.strip_suffix("call")) {
@@ -98,16 +176,26 @@ impl Value for Window {
             None => parse_time(text).map(Self::time),
         }
     }
+
+    fn write(window: &Self) -> Option<String> {
+        match window {
+            Self::Calls(calls) => Some(format!("\"{calls} calls\"")),
+            Self::Time(length) => Time::write(length),
+            _ => None,
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Limit {
     Fixed(usize),
     Adaptive,
 }
 
-impl Value for Limit {
-    const FORM: &str = r#"a whole number above 0, or "adaptive""#;
+impl Form for Limit {
+    type Value = Self;
+
+    const HINT: &str = r#"a whole number above 0, or "adaptive""#;
 
     fn read(text: &str) -> Option<Self> {
         if text == "adaptive" {
@@ -116,89 +204,108 @@ impl Value for Limit {
             text.parse().ok().filter(|&limit| limit > 0).map(Self::Fixed)
         }
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mode {
-    Enforce,
-    Shadow,
-}
-
-impl Value for Mode {
-    const FORM: &str = r#""enforce" or "shadow""#;
-
-    fn read(text: &str) -> Option<Self> {
-        [("enforce", Self::Enforce), ("shadow", Self::Shadow)]
-            .into_iter()
-            .find_map(|(name, mode)| (name == text).then_some(mode))
+    fn write(limit: &Self) -> Option<String> {
+        if let Self::Fixed(limit) = limit { usize::write(limit) } else { Some(quoted("adaptive")) }
     }
 }
 
-/// Gives a visitor a method for each kind of scalar, which hands it to `read` as text.
+/// Whether it is in shadow mode.
+pub(super) struct Mode;
+
+impl Form for Mode {
+    type Value = bool;
+
+    const HINT: &str = r#""enforce" or "shadow""#;
+
+    fn read(text: &str) -> Option<bool> {
+        matches!(text, "enforce" | "shadow").then(|| text == "shadow")
+    }
+
+    fn write(&shadow: &bool) -> Option<String> {
+        Some(quoted(if shadow { "shadow" } else { "enforce" }))
+    }
+}
+
+pub(super) struct Name;
+
+impl Form for Name {
+    type Value = String;
+
+    const HINT: &str = "a name in quotes";
+    const IS_VERBATIM: bool = true;
+
+    fn read(text: &str) -> Option<String> {
+        Some(text.to_owned())
+    }
+
+    fn write(name: &String) -> Option<String> {
+        Some(quoted(name))
+    }
+}
+
+/// The dotted form of `path`, with quotes where TOML needs them.
+pub(crate) fn table_name(path: &[&str]) -> String {
+    let is_bare = |key: &str| {
+        !key.is_empty() && key.chars().all(|it| it.is_ascii_alphanumeric() || "-_".contains(it))
+    };
+    path.iter()
+        .map(|&key| if is_bare(key) { key.to_owned() } else { quoted(key) })
+        .collect::<Vec<_>>()
+        .join(".")
+}
+
+/// A basic string, which stays on one line.
+fn quoted(text: &str) -> String {
+    let escape = |it: char| match it {
+        '"' | '\\' => format!("\\{it}"),
+        _ if it.is_control() => format!("\\u{:04X}", u32::from(it)),
+        _ => it.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+/// Gives a visitor a method for each kind of scalar, which hands it to `accept` as lower-case text.
 macro_rules! visit_scalars {
     () => {
         visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
     };
     ($($method:ident: $scalar:ty),+) => {$(
-        fn $method<E: Error>(self, value: $scalar) -> Result<Self::Value, E> {
-            let wrong = || E::custom(format_args!("{value:?} cannot be used: write {}", &self as &dyn serde::de::Expected));
-            Self::read(&value.to_string().trim().to_lowercase()).ok_or_else(wrong)
+        fn $method<E: Error>(mut self, value: $scalar) -> Result<Self::Value, E> {
+            self.accept(&value.to_string().trim().to_lowercase()).ok_or_else(|| {
+                let hint = &self as &dyn serde::de::Expected;
+                E::custom(format_args!("{value:?} cannot be used: write {hint}"))
+            })
         }
     )+};
 }
 
-struct Scalar<T>(PhantomData<T>);
+pub(super) use visit_scalars;
 
-impl<T: Value> Scalar<T> {
-    fn read(text: &str) -> Option<Typed<T>> {
-        T::read(text).map(Typed)
+/// Deserializes a value of the form `F`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Parsed<F: Form>(pub(super) F::Value);
+
+struct Scalar<F>(PhantomData<F>);
+
+impl<F: Form> Scalar<F> {
+    fn accept(&mut self, text: &str) -> Option<Parsed<F>> {
+        F::read(text).map(Parsed)
     }
 }
 
-impl<T: Value> Visitor<'_> for Scalar<T> {
-    type Value = Typed<T>;
+impl<F: Form> Visitor<'_> for Scalar<F> {
+    type Value = Parsed<F>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(T::FORM)
+        f.write_str(F::HINT)
     }
 
     visit_scalars!();
 }
 
-impl<'de, T: Value> Deserialize<'de> for Typed<T> {
+impl<'de, F: Form> Deserialize<'de> for Parsed<F> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         input.deserialize_any(Scalar(PhantomData))
-    }
-}
-
-/// A table, or `true` for an empty one, or `false` for none.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Switch<T>(pub(super) Option<T>);
-
-struct TableOrFlag<T>(PhantomData<T>);
-
-impl<T: Default> TableOrFlag<T> {
-    fn read(text: &str) -> Option<Switch<T>> {
-        bool::read(text).map(|on| Switch(on.then(T::default)))
-    }
-}
-
-impl<'de, T: Default + Deserialize<'de>> Visitor<'de> for TableOrFlag<T> {
-    type Value = Switch<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a table of its settings, or false")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Switch<T>, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(map)).map(|table| Switch(Some(table)))
-    }
-
-    visit_scalars!();
-}
-
-impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for Switch<T> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(TableOrFlag(PhantomData))
     }
 }

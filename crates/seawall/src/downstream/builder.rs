@@ -1,43 +1,32 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use seawall_breaker::internal::Settings as BreakerSettings;
 use seawall_breaker::{CircuitBreaker, CircuitBreakerBuilder};
-use seawall_bulkhead::{Bulkhead, Sizing};
+use seawall_bulkhead::Bulkhead;
+use seawall_bulkhead::internal::{QueueLimits, Sizing};
 use seawall_core::ConfigError;
 
-use super::{Downstream, Limits, Settings};
+use super::settings::DEFAULT_LIMIT;
+use super::{CallSettings, Downstream, Latencies, Parts, Settings};
 use crate::Retries;
-
-const DEFAULT_LIMIT: usize = 100;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Builds a [`Downstream`]. Whatever is not set keeps its default.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct DownstreamBuilder {
+    name: Arc<str>,
+    call: CallSettings,
     breaker: CircuitBreakerBuilder,
     limit: Option<usize>,
     bulkhead: Option<Bulkhead>,
-    limits: Limits,
     shadow: bool,
 }
 
 impl DownstreamBuilder {
     pub(super) fn new(name: String) -> Self {
-        let limits = Limits {
-            timeout: DEFAULT_TIMEOUT,
-            deadline: Duration::MAX,
-            queue_length: 0,
-            queue_wait: Duration::ZERO,
-            retries: None,
-        };
-        Self {
-            breaker: CircuitBreaker::builder(name),
-            limit: None,
-            bulkhead: None,
-            limits,
-            shadow: false,
-        }
+        let (breaker, call) = (CircuitBreaker::builder(&name), Settings::default().call);
+        Self { name: name.into(), call, breaker, limit: None, bulkhead: None, shadow: false }
     }
 
     /// The most calls in flight. Default: 100.
@@ -54,21 +43,21 @@ impl DownstreamBuilder {
 
     /// Lets up to `length` calls wait for a permit, each for up to `wait`. Default: none wait.
     pub fn queue(mut self, length: usize, wait: Duration) -> Self {
-        (self.limits.queue_length, self.limits.queue_wait) = (length, wait);
+        self.call.queue = QueueLimits { length, wait };
         self
     }
 
-    /// The time for each attempt, from when it has its permit: the wait for the inner service to be
-    /// ready, the call, and the whole body. Default: 10 s. `Duration::MAX` means never.
+    /// The time for each attempt, from when it has its permit and is polled: the wait for the inner
+    /// service to be ready, the call, and the whole body. Default: 10 s. `Duration::MAX` means never.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.limits.timeout = timeout;
+        self.call.timeout = timeout;
         self
     }
 
     /// The time for a whole call: queueing, attempts and the waits between them. Default: no bound
     /// beyond their own.
     pub fn deadline(mut self, deadline: Duration) -> Self {
-        self.limits.deadline = deadline;
+        self.call.deadline = deadline;
         self
     }
 
@@ -85,9 +74,7 @@ impl DownstreamBuilder {
         mut self,
         change: impl FnOnce(CircuitBreakerBuilder) -> CircuitBreakerBuilder,
     ) -> Self {
-        let name = Arc::clone(&self.breaker.name);
         self.breaker = change(self.breaker);
-        self.breaker.name = name;
         self
     }
 
@@ -96,7 +83,7 @@ impl DownstreamBuilder {
     /// Under `Boxed` and `Typed`, the layer also needs
     /// [`replay_with`](crate::DownstreamLayer::replay_with).
     pub fn retry(mut self, retries: Retries) -> Self {
-        self.limits.retries = Some(retries);
+        self.call.retries = Some(retries);
         self
     }
 
@@ -113,13 +100,16 @@ impl DownstreamBuilder {
     /// If a setting is out of range, or contradicts another.
     pub fn build(self) -> Result<Downstream, ConfigError> {
         let settings = self.settings()?;
-        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
-        let bulkhead = self.bulkhead.clone().unwrap_or_else(|| Bulkhead::new(self.name(), limit));
-        self.build_with(settings, bulkhead)
+        let bulkhead = self
+            .bulkhead
+            .clone()
+            .unwrap_or_else(|| Bulkhead::new(&self.name, self.limit.unwrap_or(DEFAULT_LIMIT)));
+        Ok(self.build_with(settings, bulkhead))
     }
 
+    #[cfg(feature = "config")]
     pub(crate) fn name(&self) -> &str {
-        &self.breaker.name
+        &self.name
     }
 
     #[cfg(feature = "config")]
@@ -138,23 +128,25 @@ impl DownstreamBuilder {
             )?;
         }
         let own = Sizing::Fixed(self.limit.unwrap_or(DEFAULT_LIMIT));
-        let sizing = self.bulkhead.as_ref().map_or(own, Bulkhead::sizing);
         let settings = Settings {
-            sizing,
-            limits: self.limits,
-            breaker: self.breaker.settings,
+            call: self.call,
+            breaker: BreakerSettings::of(&self.breaker),
+            sizing: self.bulkhead.as_ref().map_or(own, Sizing::of),
             shadow: self.shadow,
         };
         settings.check().map(|()| settings)
     }
 
-    /// Of this builder, only the name and the breaker's listeners are used.
-    pub(crate) fn build_with(
-        mut self,
-        settings: Settings,
-        bulkhead: Bulkhead,
-    ) -> Result<Downstream, ConfigError> {
-        self.breaker.settings = settings.breaker;
-        Ok(Downstream::assemble(self.breaker.build()?, bulkhead, Default::default(), settings))
+    /// Of this builder, only the name and the breaker's listeners are used. The settings must have
+    /// been checked.
+    pub(crate) fn build_with(self, settings: Settings, bulkhead: Bulkhead) -> Downstream {
+        let breaker = settings.breaker.build(Arc::clone(&self.name), self.breaker);
+        let parts =
+            Parts::new(self.name, Arc::new(settings.call), breaker, bulkhead, Latencies::new());
+        let downstream = Downstream(Arc::new(parts));
+        if settings.shadow {
+            downstream.set_shadow(true);
+        }
+        downstream
     }
 }

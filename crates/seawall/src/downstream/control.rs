@@ -1,79 +1,68 @@
 //! Changing a downstream while it runs, together with the ones that it has made for its keys.
+//!
+//! A change is made under the downstream's lock, and a key is made under it too. So changes reach
+//! every key in one order, and a new key misses none. Listeners run once the lock is released.
 
 use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use seawall_breaker::CircuitBreaker;
-use seawall_bulkhead::{Bulkhead, Sizing};
-use seawall_core::internal::sync::Mutex;
-use seawall_core::{ConfigError, KeyOf, Keyed};
-use seawall_fallback::FallbackCounter;
+use seawall_breaker::internal::Change;
+use seawall_breaker::{Cause, CircuitBreaker, Override};
+use seawall_bulkhead::internal::Sizing;
+use seawall_core::internal::deadline_after;
+use seawall_core::{KeyOf, Keyed};
+use tokio::time::Instant;
 
-use super::rushed::LastMiss;
-use super::{Downstream, Limits, Order, Shared};
+use super::{Downstream, Parts, Settings};
 use crate::FleetView;
-use crate::retry::TokenBucket;
 
-/// All of a downstream's settings that are plain data.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Settings {
-    pub(crate) sizing: Sizing,
-    pub(crate) limits: Limits,
-    pub(crate) breaker: seawall_breaker::Settings,
-    pub(crate) shadow: bool,
-}
-
-impl Settings {
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let Limits { timeout, deadline, retries, .. } = self.limits;
-        ConfigError::require(!timeout.is_zero(), "timeout", timeout, "above zero")?;
-        ConfigError::require(!deadline.is_zero(), "deadline", deadline, "above zero")?;
-        if let Sizing::Adaptive(bounds) = self.sizing {
-            bounds.check()?;
-        }
-        retries.iter().try_for_each(crate::Retries::check)?;
-        self.breaker.check()
-    }
-}
-
-/// What the operator last asked for, and who must hear of it.
 #[derive(Default)]
 pub(super) struct Control {
-    pub(super) order: Option<Order>,
+    last_override: Option<OverrideChange>,
+    /// The breaker's period while it is under its parent's override, which a new key would get too.
+    pub(super) inherited_period: Option<u32>,
     pub(super) fleet: Option<FleetView>,
-    /// Counts the reloads, so that whoever passes one on can tell that there has been another.
-    reloads: u64,
-    keys: Vec<(String, Weak<Shared>)>,
+    keys: Vec<(String, Weak<Parts>)>,
     /// The length at which `keys` is next cleared of those that were evicted.
     prune_at: usize,
 }
 
-impl Downstream {
-    pub(super) fn assemble(
-        breaker: CircuitBreaker,
-        bulkhead: Bulkhead,
-        fallbacks: FallbackCounter,
-        settings: Settings,
-    ) -> Self {
-        let Settings { limits, shadow, .. } = settings;
-        if shadow {
-            breaker.set_shadow(true);
-            bulkhead.set_shadow(true);
-        }
-        Self(Arc::new(Shared {
-            name: breaker.name().into(),
-            breaker,
-            bulkhead,
-            limits: ArcSwap::from_pointee(limits),
-            bucket: Arc::new(TokenBucket::new(&limits.retries.unwrap_or_default())),
-            fallbacks,
-            last_miss: LastMiss::default(),
-            control: Mutex::default(),
-        }))
+/// The setting or clearing of an override.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OverrideChange {
+    /// Tells apart two that are otherwise alike.
+    number: u64,
+    /// When it was made.
+    pub at: Instant,
+    /// The state, and its end if it has one. `None` clears.
+    hold: Option<(Override, Option<Instant>)>,
+}
+
+impl OverrideChange {
+    fn after(last: Option<Self>, hold: Option<(Override, Duration)>) -> Self {
+        let (number, at) = (last.map_or(0, |last| last.number + 1), Instant::now());
+        Self { number, at, hold: hold.map(|(state, time)| (state, deadline_after(at, time))) }
     }
 
+    /// The state that it holds at `now`, and for how much longer. `Duration::MAX` means no end.
+    pub fn hold_at(&self, now: Instant) -> Option<(Override, Duration)> {
+        let (state, end) = self.hold?;
+        let left = end.map_or(Duration::MAX, |end| end.saturating_duration_since(now));
+        (!left.is_zero()).then_some((state, left))
+    }
+}
+
+/// What a downstream passes on to its keys.
+enum Update {
+    #[cfg(feature = "config")]
+    Settings(Box<Settings>, Arc<super::CallSettings>),
+    Shadow(bool),
+    Override(OverrideChange),
+}
+
+impl Downstream {
     /// A downstream for each key, such as each host, with this one's settings and override. They
     /// follow this one through reloads, and are named `name/key`. The limit is for each key. In
     /// a pool each is a guest, which borrows shared permits and has no use of a floor.
@@ -100,85 +89,182 @@ impl Downstream {
     /// with its key as text. That of the overflow is `(overflow)`, and two may have the same.
     pub fn keys(&self) -> Vec<(String, Self)> {
         let keys = self.0.control.lock().keys.clone();
-        keys.into_iter().filter_map(|(key, shared)| Some((key, Self(shared.upgrade()?)))).collect()
+        keys.into_iter().filter_map(|(key, parts)| Some((key, Self(parts.upgrade()?)))).collect()
     }
 
     /// In shadow mode the breaker and the limit count what they would have rejected, and admit it.
     /// The timeout and overrides still apply.
     ///
-    /// This reaches every [key](Self::per_key). It lasts until a registry next applies a config.
+    /// This reaches every [key](Self::per_key), and plain layers that are built from its breaker. It
+    /// never reaches another downstream, so it reaches those built from its bulkhead only while no
+    /// other shares that. It lasts until a registry next applies a config.
     pub fn set_shadow(&self, shadow: bool) {
-        self.breaker().set_shadow(shadow);
-        self.bulkhead().set_shadow(shadow);
-        self.pass_settings_on();
+        self.update(|_| Some(Update::Shadow(shadow)));
     }
 
+    /// Holds its breaker, and that of every [key](Self::per_key), open or closed for `time`.
+    /// `Duration::MAX` means until the override is cleared. An override outlives reloads.
+    pub fn set_override(&self, state: Override, time: Duration) {
+        self.change_override(Some((state, time)));
+    }
+
+    /// Ends any override. The breaker is then closed, with an empty window.
+    pub fn clear_override(&self) {
+        self.change_override(None);
+    }
+
+    /// Those in effect, each from its owner.
     pub(crate) fn settings(&self) -> Settings {
+        let (breaker, shadow) = self.0.circuit().settings();
         Settings {
-            sizing: self.bulkhead().sizing(),
-            limits: **self.0.limits.load(),
-            breaker: self.breaker().settings(),
-            shadow: self.breaker().snapshot().shadow,
+            call: **self.0.settings.load(),
+            breaker,
+            sizing: Sizing::of(self.bulkhead()),
+            shadow,
         }
     }
 
     /// The settings must have been checked, and their sizing be of the kind that it has.
     #[cfg(feature = "config")]
     pub(crate) fn reconfigure(&self, settings: Settings) {
-        self.adopt(settings);
-        self.pass_settings_on();
+        self.update(|_| Some(Update::Settings(Box::new(settings), Arc::new(settings.call))));
     }
 
-    fn pass_settings_on(&self) {
-        self.0.control.lock().reloads += 1;
-        self.keys().iter().for_each(|(_, key)| self.pass_settings_to(key));
+    fn change_override(&self, hold: Option<(Override, Duration)>) {
+        self.update(|control| {
+            Some(Update::Override(OverrideChange::after(control.last_override, hold)))
+        });
     }
 
-    fn adopt(&self, settings: Settings) {
-        let Shared { breaker, bulkhead, limits, bucket, .. } = &*self.0;
-        breaker.reconfigure(settings.breaker);
-        breaker.set_shadow(settings.shadow);
-        bulkhead.resize(settings.sizing);
-        bulkhead.set_shadow(settings.shadow);
-        if limits.swap(Arc::new(settings.limits)).retries != settings.limits.retries {
-            bucket.reconfigure(&settings.limits.retries.unwrap_or_default());
+    /// Makes the update that `decide` returns, if any, here and in every key.
+    fn update(&self, decide: impl FnOnce(&mut Control) -> Option<Update>) {
+        let (mut control, mut keys) = (self.0.control.lock(), Vec::new());
+        if let Some(update) = decide(&mut control) {
+            self.0.apply(&update, &mut control, false, &mut keys);
         }
-    }
-
-    /// No lock is held, since a breaker's listeners may run, so it goes round again if another
-    /// reload came meanwhile.
-    fn pass_settings_to(&self, key: &Self) {
-        let reloads = || self.0.control.lock().reloads;
-        let mut passed = None;
-        while let now = reloads()
-            && passed.replace(now) != Some(now)
-        {
-            key.adopt(self.settings());
-        }
+        drop(control);
+        [&self.0].into_iter().chain(&keys).for_each(|parts| parts.circuit().notify());
     }
 
     fn make_for(&self, key: String) -> Self {
-        let (name, settings) = (format!("{}/{key}", self.name()), self.settings());
-        let mut breaker = CircuitBreaker::builder(&name);
-        breaker.settings = settings.breaker;
-        let breaker = breaker.build().expect("the settings were checked");
-        let made = Self::assemble(
-            breaker,
-            self.bulkhead().sibling(&name),
-            FallbackCounter::default(),
-            settings,
-        );
-
+        let name: Arc<str> = format!("{}/{key}", self.name()).into();
         let mut control = self.0.control.lock();
+        let Settings { breaker, sizing, shadow, .. } = self.settings();
+        let breaker = breaker.build(Arc::clone(&name), CircuitBreaker::builder(""));
+        let bulkhead = sizing.build_beside(self.bulkhead(), &name);
+        let (settings, latencies) = (self.0.settings.load_full(), self.0.latencies.for_key());
+        let made = Arc::new(Parts::new(name, settings, breaker, bulkhead, latencies));
+
+        let inherited =
+            [shadow.then_some(Update::Shadow(true)), control.last_override.map(Update::Override)];
+        for update in inherited.iter().flatten() {
+            made.apply(update, &mut made.control.lock(), true, &mut Vec::new());
+        }
         if control.keys.len() >= control.prune_at {
-            control.keys.retain(|(_, shared)| shared.strong_count() > 0);
+            control.keys.retain(|(_, parts)| parts.strong_count() > 0);
             control.prune_at = control.keys.len() * 2;
         }
-        control.keys.push((key, Arc::downgrade(&made.0)));
-        let order = control.order;
+        control.keys.push((key, Arc::downgrade(&made)));
         drop(control);
-        self.pass_settings_to(&made);
-        order.into_iter().for_each(|order| order.give_to(&made, true));
-        made
+        made.circuit().notify();
+        Self(made)
+    }
+}
+
+impl Parts {
+    /// Adds each key that it reaches to `keys`. A parent's lock is always taken before its key's.
+    fn apply(
+        &self,
+        update: &Update,
+        control: &mut Control,
+        is_key: bool,
+        keys: &mut Vec<Arc<Self>>,
+    ) {
+        match update {
+            #[cfg(feature = "config")]
+            Update::Settings(settings, call) => {
+                self.circuit().change(Change::Settings(settings.breaker));
+                settings.sizing.apply_to(self.bulkhead.bulkhead());
+                self.set_shadow(settings.shadow);
+                if self.settings.swap(Arc::clone(call)).retries != call.retries {
+                    self.budget.reconfigure(&call.retries.unwrap_or_default());
+                }
+            }
+            Update::Shadow(shadow) => self.set_shadow(*shadow),
+            Update::Override(change) => {
+                let hold = change.hold_at(Instant::now());
+                let period = self.circuit().change(Change::Override(hold));
+                control.inherited_period = (is_key && hold.is_some()).then_some(period);
+                control.last_override = Some(*change);
+            }
+        }
+        for key in control.keys.iter().filter_map(|(_, key)| key.upgrade()) {
+            key.apply(update, &mut key.control.lock(), true, keys);
+            keys.push(key);
+        }
+    }
+
+    fn set_shadow(&self, shadow: bool) {
+        self.circuit().change(Change::Shadow(shadow));
+        self.bulkhead.set_shadow(shadow);
+    }
+}
+
+/// What `seawall-fleet` does to a downstream.
+pub trait FleetHooks {
+    /// Sets how many instances have it tripped, and out of how many.
+    fn set_fleet_view(&self, view: Option<(u64, u64)>);
+
+    /// The last change of its override, wherever that was made.
+    fn last_override(&self) -> Option<OverrideChange>;
+
+    /// Takes over another instance's change, unless the last one here is no longer `expected`.
+    fn adopt_override(
+        &self,
+        hold: Option<(Override, Duration)>,
+        expected: Option<OverrideChange>,
+    ) -> Option<OverrideChange>;
+
+    /// Has a closed breaker go half-open for one call, unless an override holds it.
+    fn ask_for_trial(&self);
+
+    /// Undoes [`ask_for_trial`](Self::ask_for_trial), unless that trial is under way or over.
+    fn withdraw_trial(&self);
+}
+
+impl FleetHooks for Downstream {
+    fn set_fleet_view(&self, view: Option<(u64, u64)>) {
+        self.0.control.lock().fleet =
+            view.map(|(tripped, instances)| FleetView { tripped, instances });
+    }
+
+    fn last_override(&self) -> Option<OverrideChange> {
+        self.0.control.lock().last_override
+    }
+
+    fn adopt_override(
+        &self,
+        hold: Option<(Override, Duration)>,
+        expected: Option<OverrideChange>,
+    ) -> Option<OverrideChange> {
+        let mut adopted = None;
+        self.update(|control| {
+            let change = (control.last_override == expected)
+                .then(|| OverrideChange::after(expected, hold))?;
+            (control.last_override, adopted) = (Some(change), Some(change));
+            // The end of an override that never held here must not end one that was set on the breaker.
+            (hold.is_some() || expected.is_some()).then_some(Update::Override(change))
+        });
+        adopted
+    }
+
+    fn ask_for_trial(&self) {
+        self.0.circuit().change(Change::BeginProbe(Cause::Fleet));
+        self.0.circuit().notify();
+    }
+
+    fn withdraw_trial(&self) {
+        self.0.circuit().change(Change::CancelProbe(Cause::Fleet));
+        self.0.circuit().notify();
     }
 }

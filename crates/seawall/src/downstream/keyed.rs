@@ -24,7 +24,10 @@ impl Keyable for Downstream {
     }
 
     fn activity(&self) -> Activity {
-        self.breaker().activity().max(self.bulkhead().activity())
+        let is_inherited =
+            self.0.control.lock().inherited_period == Some(self.0.circuit().period());
+        let breaker = if is_inherited { Activity::Idle } else { self.breaker().activity() };
+        breaker.max(self.bulkhead().activity())
     }
 }
 
@@ -83,7 +86,7 @@ where
 
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
         self.keys.call(&self.protocol, request, |downstream, request| {
-            DownstreamFuture::start(&downstream, &self.protocol, &self.replay, inner, request)
+            DownstreamFuture::start(downstream, &self.protocol, &self.replay, inner, request)
         })
     }
 }

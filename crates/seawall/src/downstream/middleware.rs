@@ -8,9 +8,9 @@ use reqwest::{Request, Response};
 use reqwest_middleware::{Error, Middleware, Next, Result};
 use seawall_core::{BoxError, Rejected, TimedOut};
 use seawall_http::Reqwest;
-use tower::retry::Policy;
+use tokio::sync::Mutex;
 
-use super::{Downstream, DownstreamLayer, KeyedDownstreamLayer, RunFuture};
+use super::{Downstream, DownstreamFuture, DownstreamLayer, KeyedDownstreamLayer};
 use crate::retry::{Replay, ReplayByProtocol};
 
 /// Protects every request of a client, under [`Reqwest`]'s default judgement.
@@ -66,31 +66,20 @@ impl<C: Replay<Reqwest, Request> + Send + Sync + 'static> Middleware
 }
 
 impl Downstream {
-    /// Drives the retry policy by hand. Each attempt borrows the extensions, so the rest of the
-    /// chain cannot be the cloneable service that tower's `Retry` needs.
+    /// Calls the rest of the chain as a service. Its attempts take turns with the extensions.
     async fn send(
         &self,
         protocol: &Reqwest,
         replay: &impl Replay<Reqwest, Request>,
-        mut request: Request,
+        request: Request,
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> std::result::Result<Response, BoxError> {
-        let terms = self.terms();
-        let mut policy = self.retry_policy(protocol, replay, &terms);
-        loop {
-            let copy = policy.as_mut().and_then(|policy| policy.clone_request(&request));
-            let call = async { next.clone().run(request, extensions).await };
-            let mut result = RunFuture::start(self, protocol.clone(), terms, call).await;
-            let (Some(policy), Some(mut copy)) = (&mut policy, copy) else {
-                return result;
-            };
-            let Some(wait) = policy.retry(&mut copy, &mut result) else {
-                return result;
-            };
-            wait.await;
-            request = copy;
-        }
+        let (extensions, next) = (&Mutex::new(extensions), &next);
+        let chain = tower::service_fn(move |request| async move {
+            next.clone().run(request, *extensions.lock().await).await
+        });
+        DownstreamFuture::start(self.clone(), protocol, replay, &chain, request).await
     }
 }
 

@@ -1,37 +1,54 @@
-//! One handle for all that protects a dependency.
+//! One handle for all that protects a dependency, and the one path that its calls take.
+//!
+//! Read it in this order:
+//!
+//! 1. [`settings`]: who owns each, and the copy that a call takes.
+//! 2. [`call`]: drives a call's attempts. [`attempt`] takes each of them through the rest.
+//! 3. [`admit`]: the deadline, an open breaker, the bulkhead, and the breaker's permit.
+//! 4. [`send`]: readiness and the call itself, under the timeout.
+//! 5. [`settle`]: the verdict, the permits and the [`latency`].
+//!
+//! [`service`], [`keyed`] and `middleware` only start calls. [`control`] changes a running downstream.
 
+mod admit;
 mod attempt;
 mod builder;
+mod call;
 mod control;
 mod keyed;
+mod latency;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
-mod order;
-mod rushed;
+mod send;
 mod service;
+mod settings;
+mod settle;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use seawall_breaker::internal::Circuit;
 use seawall_breaker::{CircuitBreaker, CircuitBreakerSnapshot};
+use seawall_bulkhead::internal::Client;
 use seawall_bulkhead::{Bulkhead, BulkheadSnapshot};
-use seawall_core::internal::deadline_after;
 use seawall_core::internal::sync::Mutex;
 use seawall_core::protocol::{Protocol, TimesOut};
 use seawall_fallback::FallbackCounter;
 use tokio::time::Instant;
 
-pub use self::attempt::RunFuture;
 pub use self::builder::DownstreamBuilder;
+pub use self::call::{DownstreamFuture, RunFuture};
 use self::control::Control;
-pub(crate) use self::control::Settings;
+pub use self::control::{FleetHooks, OverrideChange};
 pub use self::keyed::KeyedDownstreamLayer;
-pub use self::order::Order;
-pub use self::service::{DownstreamFuture, DownstreamLayer, DownstreamService};
+use self::latency::Latencies;
+pub use self::latency::LatencySnapshot;
+pub use self::service::{DownstreamLayer, DownstreamService};
+pub(crate) use self::settings::{CallSettings, Settings};
+use crate::FleetView;
 use crate::retry::TokenBucket;
-use crate::{FleetView, Retries, RetryPolicy};
 
 /// A dependency's circuit breaker, bulkhead and timeout, applied in the right order. Clones share
 /// their state.
@@ -60,27 +77,47 @@ use crate::{FleetView, Retries, RetryPolicy};
 ///
 /// With the feature `reqwest-middleware`, it also goes into that crate's `ClientBuilder::with`.
 #[derive(Clone)]
-pub struct Downstream(Arc<Shared>);
+pub struct Downstream(Arc<Parts>);
 
-struct Shared {
+struct Parts {
     name: Arc<str>,
+    /// A key points at its parent's.
+    settings: ArcSwap<CallSettings>,
     breaker: CircuitBreaker,
-    bulkhead: Bulkhead,
-    limits: ArcSwap<Limits>,
-    bucket: Arc<TokenBucket>,
+    bulkhead: Client,
+    budget: TokenBucket,
+    latencies: Latencies,
+    /// When an attempt that the deadline had [cut short](settings::Terms::is_short) last timed out.
+    last_short_timeout: Mutex<Option<Instant>>,
     fallbacks: FallbackCounter,
-    last_miss: rushed::LastMiss,
     control: Mutex<Control>,
 }
 
-/// The times and bounds that each call takes a copy of.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Limits {
-    pub(crate) timeout: Duration,
-    pub(crate) deadline: Duration,
-    pub(crate) queue_length: usize,
-    pub(crate) queue_wait: Duration,
-    pub(crate) retries: Option<Retries>,
+impl Parts {
+    fn new(
+        name: Arc<str>,
+        settings: Arc<CallSettings>,
+        breaker: CircuitBreaker,
+        bulkhead: Bulkhead,
+        latencies: Latencies,
+    ) -> Self {
+        Self {
+            name,
+            budget: TokenBucket::new(&settings.retries.unwrap_or_default()),
+            settings: ArcSwap::new(settings),
+            breaker,
+            bulkhead: Client::new(bulkhead),
+            latencies,
+            last_short_timeout: Mutex::default(),
+            fallbacks: FallbackCounter::default(),
+            control: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    fn circuit(&self) -> &Circuit {
+        Circuit::of(&self.breaker)
+    }
 }
 
 impl Downstream {
@@ -113,7 +150,7 @@ impl Downstream {
         F: Future<Output = Result<T, E>>,
         P: TimesOut<T, E>,
     {
-        RunFuture::lazy(self.clone(), protocol, future)
+        RunFuture::new(self.clone(), protocol, future)
     }
 
     /// Its circuit breaker. An override or a mode that is set on this reaches neither the downstream's
@@ -123,9 +160,9 @@ impl Downstream {
         &self.0.breaker
     }
 
-    /// Its bulkhead.
+    /// Its bulkhead. A limit or a mode that is set on this reaches every downstream that shares it.
     pub fn bulkhead(&self) -> &Bulkhead {
-        &self.0.bulkhead
+        self.0.bulkhead.bulkhead()
     }
 
     /// The counter for its fallbacks. Give it to a fallback's `count_in`, and they show in
@@ -136,11 +173,13 @@ impl Downstream {
 
     /// Its state, load and counts now.
     pub fn snapshot(&self) -> DownstreamSnapshot {
-        let Shared { breaker, bulkhead, bucket, fallbacks, .. } = &*self.0;
-        let (retries, retries_over_budget) = bucket.counts();
+        let Parts { settings, breaker, bulkhead, budget, latencies, fallbacks, .. } = &*self.0;
+        let (retries, retries_over_budget) = budget.counts();
         DownstreamSnapshot {
             breaker: breaker.snapshot(),
             bulkhead: bulkhead.snapshot(),
+            timeout: settings.load().attempt_time(),
+            latency: latencies.snapshot(),
             retries,
             retries_over_budget,
             fallbacks_answered: fallbacks.answered(),
@@ -148,64 +187,6 @@ impl Downstream {
             fleet: self.0.control.lock().fleet,
         }
     }
-
-    #[doc(hidden)]
-    pub fn set_fleet_view(&self, view: Option<FleetView>) {
-        self.0.control.lock().fleet = view;
-    }
-
-    /// The time that it gives an attempt, and whether it queues or retries.
-    #[doc(hidden)]
-    pub fn timing(&self) -> (Duration, bool) {
-        let limits = self.0.limits.load();
-        (limits.timeout.min(limits.deadline), limits.queue_length > 0 || limits.retries.is_some())
-    }
-
-    /// The terms of a call that starts now.
-    fn terms(&self) -> Terms {
-        let Limits { timeout, deadline, queue_length, queue_wait, retries } =
-            **self.0.limits.load();
-        Terms {
-            timeout,
-            usual_time: timeout.min(deadline),
-            deadline: (deadline != Duration::MAX)
-                .then(|| deadline_after(Instant::now(), deadline))
-                .flatten(),
-            queue_length,
-            queue_wait,
-            retries: retries.is_some(),
-        }
-    }
-
-    /// The policy for one call, if retries are on.
-    fn retry_policy<P: Protocol, R, C: Clone>(
-        &self,
-        protocol: &P,
-        replay: &C,
-        terms: &Terms,
-    ) -> Option<RetryPolicy<P, R, C>> {
-        let retries = terms.retries.then(|| self.0.limits.load().retries)??;
-        let bucket = Arc::clone(&self.0.bucket);
-        Some(RetryPolicy::sharing(
-            protocol.clone(),
-            replay.clone(),
-            retries,
-            bucket,
-            terms.deadline,
-        ))
-    }
-}
-
-/// The limits as they stood when a call began. A reload does not change them for that call.
-#[derive(Clone, Copy, Debug)]
-struct Terms {
-    timeout: Duration,
-    /// What an attempt gets if nothing has eaten into the deadline.
-    usual_time: Duration,
-    deadline: Option<Instant>,
-    queue_length: usize,
-    queue_wait: Duration,
-    retries: bool,
 }
 
 impl fmt::Debug for Downstream {
@@ -220,8 +201,14 @@ impl fmt::Debug for Downstream {
 pub struct DownstreamSnapshot {
     /// Its circuit breaker.
     pub breaker: CircuitBreakerSnapshot,
-    /// Its bulkhead.
+    /// Its bulkhead. If that is shared, `shadow` is this downstream's own mode, and the rest is for
+    /// all who use it.
     pub bulkhead: BulkheadSnapshot,
+    /// The most time that an attempt gets: the timeout, or the deadline if that is shorter.
+    /// `Duration::MAX` means no limit.
+    pub timeout: Duration,
+    /// How long its recent attempts took.
+    pub latency: LatencySnapshot,
     /// Retries that the budget allowed.
     pub retries: u64,
     /// Retries that it refused.

@@ -4,19 +4,19 @@ mod change;
 mod plan;
 mod pools;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
-use seawall_bulkhead::{Pool, PoolBuilder};
+use seawall_bulkhead::Pool;
+use seawall_bulkhead::internal::{Id, PoolSizes};
 use seawall_core::ConfigError;
 use seawall_core::internal::sync::Mutex;
 
 pub use self::change::Change;
 use self::plan::{Plan, Start};
-pub(crate) use self::pools::partition;
-use crate::config::{Listing, list_downstream, list_pool, table_name};
+use crate::config::{DownstreamTable, Listing, PoolTable, table_name};
 use crate::downstream::Settings;
 use crate::fleet::FleetLink;
 use crate::{Config, Downstream, DownstreamBuilder, LoadError};
@@ -51,7 +51,7 @@ struct Inner {
 struct Members {
     /// Each with the settings that its code gave it, if it was not made by a config.
     downstreams: BTreeMap<String, (Downstream, Option<Settings>)>,
-    pools: BTreeMap<String, (Pool, Option<PoolBuilder>)>,
+    pools: BTreeMap<String, (Pool, Option<PoolSizes>)>,
 }
 
 impl Registry {
@@ -84,19 +84,6 @@ impl Registry {
         registry.apply_from(config, start).map(|_| registry)
     }
 
-    /// With nothing left to chance or to the system's clock.
-    #[doc(hidden)]
-    pub fn simulated(
-        config: &Config,
-        seed: u64,
-        wall_clock: SystemTime,
-    ) -> Result<Self, LoadError> {
-        let registry = Self::new();
-        registry
-            .apply_from(config, Start { simulated: Some((seed, wall_clock)), ..Start::default() })
-            .map(|_| registry)
-    }
-
     /// Adds a downstream that was made in code. Later configs change it from the settings that it
     /// has now, and one that leaves it out restores those.
     ///
@@ -114,7 +101,11 @@ impl Registry {
     ///
     /// If the name is taken.
     pub fn add_pool(&self, pool: &Pool) -> Result<(), ConfigError> {
-        self.add_to(|members| &mut members.pools, pool.name(), (pool.clone(), Some(pool.plan())))
+        self.add_to(
+            |members| &mut members.pools,
+            pool.name(),
+            (pool.clone(), Some(PoolSizes::of(pool))),
+        )
     }
 
     fn add_to<T>(
@@ -211,26 +202,30 @@ impl Registry {
 
 seawall_core::__debug_by_name!(Registry);
 
+/// As [`Registry::from_config`], with nothing left to chance or to the system's clock.
+pub fn simulated_registry(
+    config: &Config,
+    seed: u64,
+    wall_clock: SystemTime,
+) -> Result<Registry, LoadError> {
+    let (registry, simulated) = (Registry::new(), Some((seed, wall_clock)));
+    registry.apply_from(config, Start { simulated, ..Start::default() }).map(|_| registry)
+}
+
 impl Members {
-    fn pool_of(&self, bulkhead: &seawall_bulkhead::Bulkhead) -> Option<&str> {
-        self.pools
-            .values()
-            .map(|(pool, _)| pool)
-            .find(|pool| pool.contains(bulkhead))
-            .map(Pool::name)
+    fn pool_names(&self) -> HashMap<Id, &str> {
+        self.pools.values().map(|(pool, _)| (Id::of_pool(pool), pool.name())).collect()
     }
 
     /// The settings in effect, by table.
     fn list(&self) -> BTreeMap<String, Listing> {
-        let pools = self
-            .pools
-            .iter()
-            .map(|(name, (pool, _))| (table_name(&["pool", name]), list_pool(&pool.plan())));
+        let pool_names = self.pool_names();
+        let pools = self.pools.iter().map(|(name, (pool, _))| {
+            (table_name(&["pool", name]), PoolTable::list(&PoolSizes::of(pool)))
+        });
         let downstreams = self.downstreams.iter().map(|(name, (downstream, _))| {
-            (
-                table_name(&["downstream", name]),
-                list_downstream(&downstream.settings(), self.pool_of(downstream.bulkhead())),
-            )
+            let pool = pool_names.get(&Id::of_pool_around(downstream.bulkhead())).copied();
+            (table_name(&["downstream", name]), DownstreamTable::list(&downstream.settings(), pool))
         });
         downstreams.chain(pools).collect()
     }

@@ -1,13 +1,16 @@
 //! Working out all that a config would change, and checking it, before anything is touched.
+//!
+//! It takes time in proportion to the downstreams, so nothing here searches them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::discriminant;
 use std::time::SystemTime;
 
-use seawall_bulkhead::{Bulkhead, PoolBuilder, Sizing};
-use seawall_core::ConfigError;
+use seawall_bulkhead::Bulkhead;
+use seawall_bulkhead::internal::{Id, PartitionSize, Sizing};
 
-use super::{Members, pools};
+use super::Members;
+use super::pools::PoolPlan;
 use crate::downstream::Settings;
 use crate::{Config, Downstream, DownstreamBuilder, LoadError};
 
@@ -21,7 +24,7 @@ pub(super) struct Start {
 }
 
 pub(super) struct Plan {
-    pools: BTreeMap<String, PoolBuilder>,
+    pools: BTreeMap<String, PoolPlan>,
     downstreams: BTreeMap<String, Step>,
     simulated: Option<(u64, SystemTime)>,
 }
@@ -39,12 +42,7 @@ struct Step {
 
 impl Plan {
     pub(super) fn new(config: &Config, members: &Members, start: Start) -> Result<Self, LoadError> {
-        let library = Downstream::builder("").settings().expect("the defaults are valid");
-        if config.downstream.is_empty() {
-            let checked = config.defaults.check_as_defaults(library);
-            checked.map_err(|error| blame(config, &["defaults"], &error))?;
-        }
-
+        config.check_defaults()?;
         let mut built_in = BTreeMap::new();
         for builder in start.built_in {
             if let Some(twin) = built_in.insert(builder.name().to_owned(), builder) {
@@ -54,8 +52,12 @@ impl Plan {
                 ));
             }
         }
+        let pools = members.pools.keys().chain(config.pool.keys());
+        let pool_names = members.pool_names();
         let mut plan = Self {
-            pools: pools::plan(config, members),
+            pools: pools
+                .map(|name| (name.clone(), PoolPlan::new(config, name, members.pools.get(name))))
+                .collect(),
             downstreams: BTreeMap::new(),
             simulated: start.simulated,
         };
@@ -67,10 +69,10 @@ impl Plan {
             .cloned()
             .collect();
         for name in names {
-            let step = plan.step(config, members, &name, built_in.remove(&name), library)?;
+            let step = plan.step(config, members, &pool_names, &name, built_in.remove(&name))?;
             plan.downstreams.insert(name, step);
         }
-        pools::check(config, &plan.pools)?;
+        plan.pools.iter().try_for_each(|(name, pool)| config.check_pool(name, &pool.sizes))?;
         plan.read_ceilings(config)?;
         plan.agree_on_shared_bulkheads(config)?;
         Ok(plan)
@@ -80,9 +82,9 @@ impl Plan {
         &mut self,
         config: &Config,
         members: &Members,
+        pool_names: &HashMap<Id, &str>,
         name: &str,
         builder: Option<DownstreamBuilder>,
-        library: Settings,
     ) -> Result<Step, LoadError> {
         let place = ["downstream", name];
         let refuse = |key, problem: &str| config.error_at(&["downstream", name, key], problem);
@@ -93,19 +95,16 @@ impl Plan {
             .or(running.and_then(|(_, it)| *it));
 
         let table = config.downstream.get(name);
-        let settings = match table {
-            Some(table) => table
-                .resolve(&config.defaults, built_in.unwrap_or(library))
-                .map_err(|error| blame(config, &place, &error))?,
-            None => built_in
-                .or(running.map(|(it, _)| it.settings()))
-                .expect("the name came from one of the three"),
-        };
+        let settings = (config.resolve(name, &built_in.unwrap_or_default())?)
+            .or(built_in)
+            .or_else(|| running.map(|(it, _)| it.settings()))
+            .expect("the name came from one of the three");
 
         let bulkhead = running
             .map(|(it, _)| it.bulkhead())
             .or(builder.as_ref().and_then(DownstreamBuilder::given_bulkhead));
-        let current_pool = bulkhead.and_then(|bulkhead| members.pool_of(bulkhead));
+        let current_pool =
+            bulkhead.and_then(|bulkhead| pool_names.get(&Id::of_pool_around(bulkhead)).copied());
         let named_pool = table.and_then(|table| table.pool(&config.defaults));
         if let Some(pool) = named_pool.filter(|pool| !self.pools.contains_key(*pool)) {
             return Err(refuse(
@@ -114,7 +113,7 @@ impl Plan {
             ));
         }
         if let Some((running, _)) = running {
-            let (was, is) = (running.bulkhead().sizing(), settings.sizing);
+            let (was, is) = (Sizing::of(running.bulkhead()), settings.sizing);
             let switches_kind = discriminant(&was) != discriminant(&is);
             let pooled = [was, is].iter().any(|sizing| matches!(sizing, Sizing::Pooled(_)));
             if (switches_kind && pooled)
@@ -134,12 +133,14 @@ impl Plan {
         }
 
         let bulkhead =
-            bulkhead.filter(|it| discriminant(&it.sizing()) == discriminant(&settings.sizing));
+            bulkhead.filter(|it| discriminant(&Sizing::of(it)) == discriminant(&settings.sizing));
         // A guest is in a pool, and is none of its partitions.
         let partition = match (named_pool.or(current_pool), bulkhead) {
             (Some(pool), Some(own)) if Some(pool) == current_pool => {
-                let is_partition =
-                    members.pools[pool].0.bulkhead(own.name()).is_some_and(|it| it.is(own));
+                let is_partition = members.pools[pool]
+                    .0
+                    .bulkhead(own.name())
+                    .is_some_and(|it| Id::of(&it) == Id::of(own));
                 is_partition.then_some((pool, own.name()))
             }
             (pool, _) => pool.map(|pool| (pool, name)),
@@ -147,9 +148,9 @@ impl Plan {
         if let Some((pool, partition)) = partition {
             let plan = self.pools.get_mut(pool).expect("every pool has a plan");
             if table.is_none() && built_in.is_none() {
-                pools::keep(config, plan, &members.pools[pool].0, partition);
+                plan.keep(config, partition);
             } else if table.is_some() {
-                pools::set_ceiling(config, plan, (pool, partition), name, built_in)?;
+                plan.set_ceiling(config, partition, name, built_in.as_ref())?;
             }
         }
         let partition = partition.map(|(pool, partition)| (pool.to_owned(), partition.to_owned()));
@@ -164,8 +165,8 @@ impl Plan {
         for (name, step) in &mut self.downstreams {
             let Some((pool, partition)) = &step.partition else { continue };
             let plan = self.pools.get_mut(pool).expect("every pool has a plan");
-            let shared = plan.shared;
-            let (&mut floor, &mut ceiling) = pools::partition(plan, partition);
+            let shared = plan.sizes.shared;
+            let PartitionSize { floor, ceiling } = *plan.partition(partition);
             step.settings.sizing = Sizing::Pooled(ceiling);
             let is_configured =
                 config.downstream.contains_key(name) || config.pool.contains_key(pool);
@@ -181,28 +182,23 @@ impl Plan {
 
     /// Downstreams that share a bulkhead all get the limit that the config gives any of them.
     fn agree_on_shared_bulkheads(&mut self, config: &Config) -> Result<(), LoadError> {
-        let resized = self.downstreams.iter().filter_map(|(name, step)| {
-            let is_resized = step.built_in?.sizing != step.settings.sizing;
-            Some((
-                name.clone(),
-                step.bulkhead.clone().filter(|_| is_resized)?,
-                step.settings.sizing,
-            ))
-        });
-        let resized: Vec<_> = resized.collect();
-        for (name, bulkhead, sizing) in &resized {
-            if let Some((other, ..)) =
-                resized.iter().find(|(_, it, size)| it.is(bulkhead) && size != sizing)
-            {
+        let mut resized = HashMap::new();
+        for (name, Step { settings, bulkhead, built_in, .. }) in &self.downstreams {
+            let is_resized = built_in.is_some_and(|it| it.sizing != settings.sizing);
+            let Some(bulkhead) = bulkhead.as_ref().filter(|_| is_resized) else { continue };
+            let (first, sizing) =
+                resized.entry(Id::of(bulkhead)).or_insert_with(|| (name.clone(), settings.sizing));
+            if *sizing != settings.sizing {
                 let problem = format!(
-                    "it shares a bulkhead with {other:?}, whose limit differs: leave out one of the two"
+                    "it shares a bulkhead with {name:?}, whose limit differs: leave out one of the two"
                 );
-                return Err(config.error_at(&["downstream", name, "limit"], problem));
+                return Err(config.error_at(&["downstream", first, "limit"], problem));
             }
-            let steps = self.downstreams.values_mut();
-            let sharers =
-                steps.filter(|step| step.bulkhead.as_ref().is_some_and(|it| it.is(bulkhead)));
-            sharers.for_each(|step| step.settings.sizing = *sizing);
+        }
+        for Step { settings, bulkhead, .. } in self.downstreams.values_mut() {
+            if let Some((_, sizing)) = bulkhead.as_ref().and_then(|it| resized.get(&Id::of(it))) {
+                settings.sizing = *sizing;
+            }
         }
         Ok(())
     }
@@ -210,27 +206,23 @@ impl Plan {
     /// Nothing here can fail.
     pub(super) fn carry_out(self, before: &Members) -> Members {
         let mut members = before.clone();
-        for (name, plan) in self.pools {
-            let (pool, _) = members
-                .pools
-                .entry(name)
-                .or_insert_with(|| (plan.clone().build().expect(CHECKED), None));
-            let replace = |current: &mut PoolBuilder| {
-                *current = plan;
-                Ok(())
-            };
-            pool.change(replace).expect(CHECKED);
+        for (name, PoolPlan { sizes, .. }) in self.pools {
+            let new = |name: &String| (sizes.build(name).expect(CHECKED), None);
+            let (pool, _) = members.pools.entry(name).or_insert_with_key(new);
+            sizes.apply_to(pool);
         }
-        // Shadow mode goes last, so that it holds for a bulkhead that is shared.
-        let mut steps: Vec<_> = self.downstreams.into_iter().collect();
-        steps.sort_by_key(|(_, step)| step.settings.shadow);
-        for (name, Step { mut settings, bulkhead, partition, builder, built_in }) in steps {
+        for (name, Step { mut settings, bulkhead, partition, builder, built_in }) in
+            self.downstreams
+        {
             let Some(builder) = builder else {
                 members.downstreams[&name].0.reconfigure(settings);
                 continue;
             };
             let wall_clock = self.simulated.map_or_else(SystemTime::now, |(_, now)| now);
-            settings.breaker.seed = self.simulated.map(|(seed, _)| seed).or(settings.breaker.seed);
+            if let Some((seed, _)) = self.simulated {
+                settings.breaker.seed = Some(seed);
+                settings.call.retries = settings.call.retries.map(|retries| retries.seed(seed));
+            }
             let bulkhead = match (partition, bulkhead, settings.sizing) {
                 (Some((pool, partition)), ..) => {
                     members.pools[&pool].0.bulkhead(&partition).expect(CHECKED)
@@ -239,24 +231,9 @@ impl Plan {
                 (.., Sizing::Adaptive(bounds)) => bounds.build(&name, wall_clock),
                 (.., Sizing::Fixed(limit) | Sizing::Pooled(limit)) => Bulkhead::new(&name, limit),
             };
-            bulkhead.resize(settings.sizing);
-            members
-                .downstreams
-                .insert(name, (builder.build_with(settings, bulkhead).expect(CHECKED), built_in));
+            settings.sizing.apply_to(&bulkhead);
+            members.downstreams.insert(name, (builder.build_with(settings, bulkhead), built_in));
         }
         members
     }
-}
-
-/// Puts a builder's error at the key that caused it, which may be in a sub-table or the defaults.
-pub(super) fn blame(config: &Config, table: &[&str], error: &ConfigError) -> LoadError {
-    let sub_tables: [&[&str]; 3] = [&[], &["breaker"], &["retry"]];
-    // The error's own field, and then any other that it names: only one of them may be in the file.
-    let fields = [error.field()].into_iter().chain(error.allowed().split('`').skip(1).step_by(2));
-    let mut paths = [table, &["defaults"]].into_iter().flat_map(|table| {
-        fields.clone().flat_map(move |field| {
-            sub_tables.map(|sub_table| [table, sub_table, &[field]].concat())
-        })
-    });
-    config.error_at(&paths.find(|path| config.has(path)).unwrap_or_else(|| table.to_vec()), error)
 }

@@ -1,6 +1,7 @@
 //! Retries that cannot make an outage worse.
 
 mod budget;
+mod history;
 mod policy;
 mod replay;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use seawall_core::ConfigError;
 
 pub(crate) use self::budget::TokenBucket;
+pub(crate) use self::history::History;
 pub use self::policy::RetryPolicy;
 pub use self::replay::{Replay, ReplayByProtocol, ReplayWith};
 
@@ -89,7 +91,8 @@ impl Retries {
         let Self { attempts, backoff, max_backoff, budget, burst, .. } = *self;
         ConfigError::require(attempts > 0, "attempts", attempts, "at least 1")?;
         let within = format!("at most `max_backoff`, which is {max_backoff:?}");
-        ConfigError::require(backoff <= max_backoff, "backoff", backoff, within)?;
+        ConfigError::require(backoff <= max_backoff, "backoff", backoff, within)
+            .map_err(|error| error.against(&["max_backoff"]))?;
         ConfigError::require(
             (0.001..=100.0).contains(&budget),
             "budget",

@@ -1,14 +1,12 @@
 use std::sync::{Arc, LazyLock};
 
-use seawall_core::internal::deadline_after;
-use seawall_core::internal::sync::Mutex;
 use seawall_core::protocol::{Judges, Protocol};
-use seawall_core::{ConfigError, Outcome, Reason, Rejected};
-use tokio::time::{Instant, Sleep, sleep_until};
+use seawall_core::{ConfigError, Reason, Rejected};
+use tokio::time::{Sleep, sleep_until};
 use tower::retry::Policy;
 use tower::retry::budget::Budget;
 
-use super::{Replay, ReplayByProtocol, ReplayWith, Retries, TokenBucket};
+use super::{History, Replay, ReplayByProtocol, ReplayWith, Retries, TokenBucket};
 
 /// Stands in for a failure that has been moved out of tower's hands, which tower then drops unread.
 static PLACEHOLDER: LazyLock<Rejected> = LazyLock::new(|| Rejected::new("", Reason::Full));
@@ -33,16 +31,10 @@ static PLACEHOLDER: LazyLock<Rejected> = LazyLock::new(|| Rejected::new("", Reas
 pub struct RetryPolicy<P: Protocol, R, C = ReplayByProtocol> {
     protocol: P,
     replay: C,
-    retries: Retries,
-    bucket: Arc<TokenBucket>,
-    deadline: Option<Instant>,
-    /// The rest is for one call, since tower clones the policy for each.
-    failures: u32,
-    last_failure: Option<Detached<R, P::Error>>,
+    budget: Arc<TokenBucket>,
+    /// That of one call, since tower clones the policy for each.
+    history: History<P, R>,
 }
-
-/// The lock is never taken. It keeps the policy `Sync` when a response is not.
-type Detached<R, E> = Box<Mutex<Result<R, E>>>;
 
 impl<P: Protocol, R> RetryPolicy<P, R> {
     /// A policy with a budget of its own.
@@ -52,8 +44,8 @@ impl<P: Protocol, R> RetryPolicy<P, R> {
     /// If a setting of `retries` is out of range.
     pub fn new(protocol: P, retries: Retries) -> Result<Self, ConfigError> {
         retries.check()?;
-        let bucket = Arc::new(TokenBucket::new(&retries));
-        Ok(Self::sharing(protocol, ReplayByProtocol, retries, bucket, None))
+        let budget = Arc::new(TokenBucket::new(&retries));
+        Ok(Self { protocol, replay: ReplayByProtocol, budget, history: History::new(retries) })
     }
 
     /// Has `copy` say which requests are safe to send again, by copying them. Under `Boxed` and
@@ -62,26 +54,19 @@ impl<P: Protocol, R> RetryPolicy<P, R> {
         self,
         copy: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static,
     ) -> RetryPolicy<P, R, ReplayWith<Req>> {
-        RetryPolicy::sharing(self.protocol, ReplayWith::new(copy), self.retries, self.bucket, None)
-    }
-}
-
-impl<P: Protocol, R, C> RetryPolicy<P, R, C> {
-    pub(crate) fn sharing(
-        protocol: P,
-        replay: C,
-        retries: Retries,
-        bucket: Arc<TokenBucket>,
-        deadline: Option<Instant>,
-    ) -> Self {
-        Self { protocol, replay, retries, bucket, deadline, failures: 0, last_failure: None }
+        let Self { protocol, budget, history, .. } = self;
+        RetryPolicy { protocol, replay: ReplayWith::new(copy), budget, history }
     }
 }
 
 impl<P: Protocol, R, C: Clone> Clone for RetryPolicy<P, R, C> {
     fn clone(&self) -> Self {
-        let (protocol, replay) = (self.protocol.clone(), self.replay.clone());
-        Self::sharing(protocol, replay, self.retries, Arc::clone(&self.bucket), self.deadline)
+        Self {
+            protocol: self.protocol.clone(),
+            replay: self.replay.clone(),
+            budget: Arc::clone(&self.budget),
+            history: History::new(self.history.retries),
+        }
     }
 }
 
@@ -95,36 +80,27 @@ where
     type Future = Sleep;
 
     fn clone_request(&mut self, request: &Req) -> Option<Req> {
-        if self.failures == 0 {
-            self.bucket.deposit();
+        if self.history.is_empty() {
+            self.budget.deposit();
         }
         // Even the last attempt needs a copy, or tower would not show its result to `retry`.
-        self.replay.copy(&self.protocol, request, self.retries.any_method)
+        self.replay.copy(&self.protocol, request, self.history.retries.any_method)
     }
 
     fn retry(&mut self, request: &mut Req, result: &mut Result<R, P::Error>) -> Option<Sleep> {
-        if self.protocol.rejection(result).is_some() {
-            if let Some(failure) = self.last_failure.take() {
-                *result = failure.into_inner();
+        let Self { protocol, replay, budget, history } = self;
+        if protocol.rejection(result).is_some() {
+            if let Some(failure) = history.take_failure() {
+                *result = failure;
             }
             return None;
         }
-        let verdict = self.protocol.judge(result);
-        if verdict.outcome() != Outcome::Failure {
-            return None;
-        }
-        self.failures += 1;
-        let wait = self.retries.wait(self.failures, verdict.retry_after(), self.bucket.draw())?;
-        let resume = deadline_after(Instant::now(), wait)?;
-        let in_time = self.deadline.is_none_or(|deadline| resume < deadline);
         // A closure may refuse to copy its own copy. The retry's result would then bypass this.
-        let watched =
-            || self.replay.copy(&self.protocol, request, self.retries.any_method).is_some();
-        if !(in_time && watched() && self.bucket.withdraw()) {
-            return None;
-        }
-        let failure = std::mem::replace(result, self.protocol.reject(PLACEHOLDER.clone()));
-        self.last_failure = Some(Box::new(Mutex::new(self.protocol.detach(failure))));
-        Some(sleep_until(resume))
+        let any_method = history.retries.any_method;
+        let can_repeat = || replay.copy(protocol, request, any_method).is_some();
+        let at = history.retry_at(protocol.judge(result), budget, None, can_repeat)?;
+        let failure = std::mem::replace(result, protocol.reject(PLACEHOLDER.clone()));
+        history.keep_failure(protocol, failure);
+        Some(sleep_until(at))
     }
 }

@@ -11,7 +11,7 @@ use super::hung::{HUNG_AFTER, Unanswered};
 
 use super::round::{End, Latency, Round, Size, Stats};
 use super::steering::{Steering, tolerance};
-use crate::Bounds;
+use crate::sizing::Bounds;
 
 /// A round tags calls for at most this many baselines, so that quiet traffic still gets decisions.
 const BASELINES_PER_ROUND: u32 = 4;
@@ -139,10 +139,10 @@ impl Controller {
         self.unanswered.add(self.now);
         Ticket {
             period: self.number,
-            serial: in_flight as u64,
+            in_flight: in_flight as u32,
             stopwatch: Stopwatch::Running(self.now),
             listed: self.round.admit(in_flight, self.now),
-            judged: false,
+            ..Ticket::default()
         }
     }
 
@@ -171,7 +171,7 @@ impl Controller {
             return self.set_limit(self.bounds.initial());
         }
         match (ticket.period == self.number, ticket.listed) {
-            (true, true) => self.round.end(end, started, ticket.serial as usize, self.now),
+            (true, true) => self.round.end(end, started, ticket.in_flight as usize, self.now),
             (true, false) if end == End::Answered => self.round.overtake(),
             _ => return,
         }

@@ -1,0 +1,67 @@
+//! Every key of a downstream's table, in the order in which they are listed.
+//!
+//! A row gives a key's name, its [form](super::values), and the field of the [`Draft`] that it sets.
+//! Parsing, merging, listing and the positions of errors all follow from that.
+
+use seawall_breaker::Window;
+
+use super::draft::Draft;
+use super::table::{Key, Keys};
+use super::values::{Form, Limit, Mode, Name, OrOff, Share, Time, Timer, Unset};
+
+macro_rules! keys {
+    ($($name:literal => $key:expr,)+) => {
+        Keys { names: &[$($name),+], rows: &[$($key),+] }
+    };
+}
+
+macro_rules! value {
+    ($form:ty, $($field:ident).+) => {
+        Key::value::<$form>(
+            |draft, text| <$form>::read(text).map(|value| draft.$($field).+ = value),
+            |draft| <$form>::write(&draft.$($field).+),
+        )
+    };
+}
+
+pub(super) static DOWNSTREAM: Keys = keys! {
+    "limit" => value!(Unset<Limit>, limit),
+    "initial_limit" => value!(Unset<usize>, bounds.initial).listed_if(Draft::is_adaptive),
+    "min_limit" => value!(usize, bounds.min).listed_if(Draft::is_adaptive),
+    "max_limit" => value!(usize, bounds.max).listed_if(Draft::is_adaptive),
+    "pool" => value!(Unset<Name>, pool),
+    "timeout" => value!(Timer, call.timeout),
+    "deadline" => value!(Timer, call.deadline),
+    "queue" => value!(bool, has_queue).listed_inline().or_table(keys! {
+        "length" => value!(usize, call.queue.length),
+        "wait" => value!(Time, call.queue.wait),
+    }),
+    "mode" => value!(Mode, shadow),
+    "breaker" => Key::table(keys! {
+        "failure_rate" => value!(OrOff<Share>, breaker.trip.failure_rate),
+        "window" => value!(Window, breaker.trip.window).listed_if(Draft::has_window),
+        "min_calls" => value!(Unset<u32>, breaker.trip.min_calls),
+        "slow_after" => value!(OrOff<Time>, breaker.trip.slow_after),
+        "slow_rate" => value!(Unset<Share>, breaker.trip.slow_rate),
+        "consecutive" => value!(OrOff<u32>, breaker.trip.consecutive),
+        "sustained" => value!(OrOff<Time>, breaker.trip.sustained),
+        "cooldown" => value!(Time, breaker.cooldown.first),
+        "max_cooldown" => value!(Time, breaker.cooldown.max),
+        "jitter" => value!(Share, breaker.cooldown.jitter),
+        "trial_calls" => value!(u32, breaker.trial_calls),
+        "trial_lease" => value!(Time, breaker.trial_lease),
+        "overdue_after" => value!(Timer, breaker.overdue_after),
+        "retry_after_cap" => value!(Time, breaker.retry_after_cap),
+        "seed" => value!(Unset<u64>, breaker.seed),
+    }),
+    "retry" => value!(bool, has_retries).or_table(keys! {
+        "attempts" => value!(u32, retries.attempts),
+        "backoff" => value!(Time, retries.backoff),
+        "max_backoff" => value!(Time, retries.max_backoff),
+        "retry_after_cap" => value!(Time, retries.retry_after_cap),
+        "budget" => value!(Share, retries.budget),
+        "burst" => value!(u32, retries.burst),
+        "any_method" => value!(bool, retries.any_method),
+        "seed" => value!(Unset<u64>, retries.seed),
+    }),
+};

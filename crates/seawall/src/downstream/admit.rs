@@ -1,0 +1,122 @@
+//! Decides whether an attempt may be sent, in this order:
+//!
+//! 1. Its deadline must not have passed.
+//! 2. The breaker must not be open, so that nobody queues for a dependency that is known to be sick.
+//! 3. It takes the bulkhead's permit, or waits for one.
+//! 4. It takes the breaker's permit, as it is sent.
+//!
+//! The first three begin when the attempt is made. The last waits until it is polled, and so do the
+//! clocks: time in the queue, or in a future that nobody awaits, is not held against the dependency.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use seawall_bulkhead::internal::{Admission, QueueLimits, Slot, Waiter};
+use seawall_core::Rejected;
+use seawall_core::internal::{Gate, Ticket, poll_yield};
+use tokio::time::Instant;
+
+use super::Parts;
+use super::send::Sent;
+use super::settings::Terms;
+use super::settle::Permits;
+
+/// A long queue hands every permit to the waiter with the least time left. If that is too little,
+/// no attempt succeeds and none is judged. So once a [short](Terms::is_short) attempt has timed out,
+/// waiters with as little time are rejected, for this many times the usual time.
+const REJECT_SHORT_FOR: u32 = 10;
+
+pub(super) enum Admitting {
+    Queued(Pin<Box<Waiter>>),
+    /// It needs only the breaker's permit.
+    Ready,
+    /// Only shadow mode lets it through. It would not have been sent, so nobody hears how it goes.
+    Shadowed,
+    Rejected(Rejected),
+}
+
+impl Admitting {
+    /// Steps 1 to 3.
+    #[inline]
+    pub(super) fn start(permits: &mut Permits, terms: &Terms, queue: &QueueLimits) -> Self {
+        let parts = &*permits.downstream.0;
+        let (circuit, bulkhead) = (parts.circuit(), &parts.bulkhead);
+        let mut queue = *queue;
+
+        if terms.deadline.is_some() {
+            let now = Instant::now();
+            if terms.within(terms.usual_time, now).is_zero() {
+                return Self::Rejected(bulkhead.time_out());
+            }
+            queue.wait = terms.within(queue.wait, now);
+        }
+
+        if !circuit.rules_admit() {
+            if !circuit.is_shadowing() {
+                return Self::Rejected(circuit.refuse());
+            }
+            // Otherwise it must still pass the bulkhead, and the breaker counts it in step 4.
+            if bulkhead.is_shadowing() {
+                return circuit.turn_away().map_or_else(Self::Rejected, |()| Self::Shadowed);
+            }
+        }
+
+        match bulkhead.enter(queue) {
+            Admission::Admitted(Slot::WouldBeRejected) if circuit.is_shadowing() => Self::Shadowed,
+            Admission::Admitted(slot) => {
+                permits.slot = Some(slot);
+                Self::Ready
+            }
+            Admission::Queued(waiter) => Self::Queued(waiter),
+            Admission::Rejected(rejected) => Self::Rejected(rejected),
+        }
+    }
+
+    /// Ends the wait, and takes step 4. If it is admitted, `permits` says when it was sent.
+    #[inline]
+    pub(super) fn poll(
+        &mut self,
+        permits: &mut Permits,
+        terms: &Terms,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Rejected>> {
+        loop {
+            let admitted = match self {
+                Self::Ready | Self::Shadowed => self.finish(permits, terms),
+                Self::Queued(waiter) => ready!(waiter.as_mut().poll(cx)).and_then(|slot| {
+                    permits.slot = Some(slot);
+                    self.finish(permits, terms)
+                }),
+                Self::Rejected(rejected) => return poll_yield(cx).map(|()| Err(rejected.clone())),
+            };
+            let Err(rejected) = admitted else { return Poll::Ready(Ok(())) };
+            permits.release();
+            *self = Self::Rejected(rejected);
+        }
+    }
+
+    #[inline]
+    fn finish(&self, permits: &mut Permits, terms: &Terms) -> Result<(), Rejected> {
+        let (parts, now) = (&*permits.downstream.0, Instant::now());
+        let time = terms.within(terms.usual_time, now);
+        let is_short = terms.is_short(time);
+        let has_waited = matches!(self, Self::Queued(_));
+        if time.is_zero() || (is_short && has_waited && parts.rejects_short(terms, now)) {
+            return Err(parts.bulkhead.time_out());
+        }
+        if let Some(slot) = permits.slot {
+            permits.breaker = parts.circuit().enter()?.unwrap_or(Ticket::NO_VERDICT);
+            permits.bulkhead = parts.bulkhead.start(slot);
+        }
+        (permits.sent, permits.is_short) = (Some(Sent { at: now, time }), is_short);
+        Ok(())
+    }
+}
+
+impl Parts {
+    #[cold]
+    fn rejects_short(&self, terms: &Terms, now: Instant) -> bool {
+        let lately = terms.usual_time.saturating_mul(REJECT_SHORT_FOR);
+        self.last_short_timeout.lock().is_some_and(|at| now - at < lately)
+    }
+}

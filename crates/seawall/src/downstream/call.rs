@@ -1,0 +1,210 @@
+//! Drives the attempts of one call. Every way of calling a downstream comes through here.
+
+use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project::pin_project;
+use seawall_bulkhead::internal::QueueLimits;
+use seawall_core::Verdict;
+use seawall_core::protocol::{Protocol, TimesOut};
+use tokio::time::{Sleep, sleep_until};
+use tower::Service;
+use tower::retry::budget::Budget;
+use tower::util::Oneshot;
+
+use super::Downstream;
+use super::attempt::Attempt;
+use super::settings::Terms;
+use crate::retry::{History, Replay, ReplayByProtocol};
+
+/// A call through a [`DownstreamService`](super::DownstreamService). Dropping it cancels the call.
+#[pin_project]
+#[must_use = "futures do nothing unless polled"]
+pub struct DownstreamFuture<S, Req, P, C = ReplayByProtocol>
+where
+    S: Service<Req> + Clone,
+    P: TimesOut<S::Response, S::Error>,
+    C: Replay<P, Req>,
+{
+    #[pin]
+    attempt: Attempt<Oneshot<S, Req>>,
+    /// Boxed, so that a call that cannot be retried does not carry room for it.
+    retry: Option<Box<Retry<S, Req, P, C>>>,
+    protocol: P,
+}
+
+/// What it takes to make another attempt.
+struct Retry<S: Service<Req>, Req, P: TimesOut<S::Response, S::Error>, C> {
+    service: S,
+    replay: C,
+    /// A copy of the request, made before the last attempt was sent.
+    request: Option<Req>,
+    queue: QueueLimits,
+    history: History<P, P::Response>,
+    /// Set between a failure and the next attempt.
+    backoff: Option<Pin<Box<Sleep>>>,
+}
+
+impl<S, Req, P, C> DownstreamFuture<S, Req, P, C>
+where
+    S: Service<Req> + Clone,
+    P: TimesOut<S::Response, S::Error>,
+    C: Replay<P, Req>,
+{
+    /// The call takes its permit, or its place in line, now.
+    #[inline]
+    pub(super) fn start(
+        downstream: Downstream,
+        protocol: &P,
+        replay: &C,
+        service: &S,
+        request: Req,
+    ) -> Self {
+        let settings = downstream.0.settings.load();
+        let retry = settings.retries.as_ref().and_then(|retries| {
+            downstream.0.budget.deposit();
+            Some(Box::new(Retry {
+                request: Some(replay.copy(protocol, &request, retries.any_method)?),
+                service: service.clone(),
+                replay: replay.clone(),
+                queue: settings.queue,
+                history: History::new(*retries),
+                backoff: None,
+            }))
+        });
+        let work = Oneshot::new(service.clone(), request);
+        let attempt = Attempt::start(downstream, settings.terms(), &settings.queue, work);
+        Self { attempt, retry, protocol: protocol.clone() }
+    }
+}
+
+impl<S, Req, P, C> Future for DownstreamFuture<S, Req, P, C>
+where
+    S: Service<Req> + Clone,
+    P: TimesOut<S::Response, S::Error>,
+    C: Replay<P, Req>,
+{
+    type Output = Result<P::Response, P::Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let (mut attempt, protocol) = (this.attempt, &*this.protocol);
+        loop {
+            if let Some(retry) = this.retry
+                && let Some(backoff) = &mut retry.backoff
+            {
+                ready!(backoff.as_mut().poll(cx));
+                let next = retry.next_attempt(protocol, attempt.downstream(), attempt.terms());
+                attempt.set(next);
+            }
+            let (result, verdict) = ready!(attempt.as_mut().poll(protocol, cx));
+            let Some(retry) = this.retry else { return Poll::Ready(result) };
+            if let ControlFlow::Break(result) = retry.after(protocol, &attempt, result, verdict) {
+                *this.retry = None;
+                return Poll::Ready(result);
+            }
+        }
+    }
+}
+
+impl<S, Req, P, C> Retry<S, Req, P, C>
+where
+    S: Service<Req> + Clone,
+    P: TimesOut<S::Response, S::Error>,
+    C: Replay<P, Req>,
+{
+    /// Starts the wait for another attempt, or else returns the call's result.
+    fn after(
+        &mut self,
+        protocol: &P,
+        attempt: &Attempt<Oneshot<S, Req>>,
+        result: Result<P::Response, P::Error>,
+        verdict: Verdict,
+    ) -> ControlFlow<Result<P::Response, P::Error>> {
+        if protocol.rejection(&result).is_some() {
+            return ControlFlow::Break(self.history.take_failure().unwrap_or(result));
+        }
+        let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().deadline);
+        let Some(at) = self.history.retry_at(verdict, budget, deadline, || self.request.is_some())
+        else {
+            return ControlFlow::Break(result);
+        };
+        self.history.keep_failure(protocol, result);
+        self.backoff = Some(Box::pin(sleep_until(at)));
+        ControlFlow::Continue(())
+    }
+
+    fn next_attempt(
+        &mut self,
+        protocol: &P,
+        downstream: &Downstream,
+        terms: Terms,
+    ) -> Attempt<Oneshot<S, Req>> {
+        self.backoff = None;
+        let request = self.request.take().expect("only a request with a copy is retried");
+        self.request = self.replay.copy(protocol, &request, self.history.retries.any_method);
+        let work = Oneshot::new(self.service.clone(), request);
+        Attempt::start(downstream.clone(), terms, &self.queue, work)
+    }
+}
+
+impl<S, Req, P, C> std::fmt::Debug for DownstreamFuture<S, Req, P, C>
+where
+    S: Service<Req> + Clone,
+    P: TimesOut<S::Response, S::Error>,
+    C: Replay<P, Req>,
+{
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("DownstreamFuture").finish_non_exhaustive()
+    }
+}
+
+/// The future of [`Downstream::run`]. Dropping it cancels the call.
+#[pin_project]
+#[must_use = "futures do nothing unless polled"]
+pub struct RunFuture<F, P> {
+    #[pin]
+    state: Run<F>,
+    protocol: P,
+}
+
+/// A future can be run only once, so this call is a single attempt.
+#[pin_project(project = RunProj)]
+#[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
+enum Run<F> {
+    Unpolled(Option<(Downstream, F)>),
+    Started(#[pin] Attempt<F>),
+}
+
+seawall_core::__debug_by_name!(RunFuture<F, P>);
+
+impl<F, P: Protocol> RunFuture<F, P> {
+    pub(super) fn new(downstream: Downstream, protocol: P, future: F) -> Self {
+        Self { state: Run::Unpolled(Some((downstream, future))), protocol }
+    }
+}
+
+impl<F, P, T, E> Future for RunFuture<F, P>
+where
+    F: Future<Output = Result<T, E>>,
+    P: TimesOut<T, E>,
+{
+    type Output = Result<P::Response, P::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        loop {
+            let (downstream, future) = match this.state.as_mut().project() {
+                RunProj::Unpolled(call) => call.take().expect("polled after a panic"),
+                RunProj::Started(attempt) => {
+                    return attempt.poll(this.protocol, cx).map(|(result, _)| result);
+                }
+            };
+            let settings = downstream.0.settings.load();
+            let attempt = Attempt::start(downstream, settings.terms(), &settings.queue, future);
+            this.state.set(Run::Started(attempt));
+        }
+    }
+}
