@@ -103,13 +103,22 @@ impl Circuit {
             || self.summary.is_admitting(&self.clock).unwrap_or_else(|| self.is_admitting_slowly())
     }
 
-    /// Admits a call. It has no ticket if only shadow mode lets it through.
+    /// Admits a call, and fills in its ticket unless only shadow mode lets it through. Returning the
+    /// ticket instead would cost a tenth of a call, in stalls on the copy.
     #[inline(always)]
-    pub fn enter(&self) -> Result<Option<Ticket>, Rejected> {
-        match self.summary.admit(&self.clock).or_else(|| self.admit_slowly()) {
-            Some(ticket) => Ok(Some(ticket)),
-            None => self.turn_away().map(|()| None),
-        }
+    pub fn enter(&self, ticket: &mut Ticket) -> Result<(), Rejected> {
+        let Some(admitted) = self.summary.admit(&self.clock) else {
+            return self.enter_slowly(ticket);
+        };
+        *ticket = admitted;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn enter_slowly(&self, ticket: &mut Ticket) -> Result<(), Rejected> {
+        let Some(admitted) = self.admit_slowly() else { return self.turn_away() };
+        *ticket = admitted;
+        Ok(())
     }
 
     /// Counts a call that the rules do not admit. `Ok` if shadow mode lets it through.
@@ -220,7 +229,10 @@ impl Gate for Circuit {
 
     #[inline(always)]
     fn admit(self: &Arc<Self>) -> Result<Guard<Self>, Rejected> {
-        Ok(self.enter()?.map_or_else(Guard::inert, |ticket| Guard::new(Arc::clone(self), ticket)))
+        match self.summary.admit(&self.clock).or_else(|| self.admit_slowly()) {
+            Some(ticket) => Ok(Guard::new(Arc::clone(self), ticket)),
+            None => self.turn_away().map(|()| Guard::inert()),
+        }
     }
 
     #[inline]

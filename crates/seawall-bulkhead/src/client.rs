@@ -45,10 +45,12 @@ impl Client {
         }
     }
 
-    /// The ticket of a call that holds `slot`, and is sent now.
+    /// Fills in the ticket of a call that holds `slot` and is sent now, if the limit learns from it.
     #[inline]
-    pub fn start(&self, slot: Slot) -> Ticket {
-        if slot == Slot::Permit { self.bulkhead.0.start() } else { Ticket::NO_VERDICT }
+    pub fn start(&self, slot: Slot, ticket: &mut Ticket) {
+        if slot == Slot::Permit {
+            self.bulkhead.0.start(ticket);
+        }
     }
 
     /// Who hears how the call with such a ticket goes.

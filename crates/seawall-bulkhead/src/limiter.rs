@@ -177,19 +177,21 @@ impl Limiter {
         }
     }
 
-    /// The ticket of a call that has a permit, and starts now.
+    /// Fills in the ticket of a call that has a permit, and starts now. A fixed limit needs none.
     #[inline]
-    pub(crate) fn start(&self) -> Ticket {
-        let ticket = self.adapt(|controller| controller.admit(self.gauge.read().in_flight()));
-        // A fixed limit has no use for a verdict.
-        ticket.unwrap_or(Ticket::NO_VERDICT)
+    pub(crate) fn start(&self, ticket: &mut Ticket) {
+        self.adapt(|controller| *ticket = controller.admit(self.gauge.read().in_flight()));
     }
 
     /// Starts the call that holds `slot`, under a guard that vacates it.
     #[inline]
     pub(crate) fn guard(self: &Arc<Self>, slot: Slot) -> Guard<Self> {
         match slot {
-            Slot::Permit => Guard::new(Arc::clone(self), self.start()),
+            Slot::Permit => {
+                let mut ticket = Ticket::NO_VERDICT;
+                self.start(&mut ticket);
+                Guard::new(Arc::clone(self), ticket)
+            }
             Slot::WouldWait => Guard::new(Arc::clone(self.would_wait()), Ticket::NO_VERDICT),
             Slot::WouldBeRejected => Guard::inert(),
         }

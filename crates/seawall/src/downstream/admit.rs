@@ -13,7 +13,7 @@ use std::task::{Context, Poll, ready};
 
 use seawall_bulkhead::internal::{Admission, QueueLimits, Slot, Waiter};
 use seawall_core::Rejected;
-use seawall_core::internal::{Gate, Ticket, poll_yield};
+use seawall_core::internal::{Gate, poll_yield};
 use tokio::time::Instant;
 
 use super::Parts;
@@ -29,7 +29,7 @@ const REJECT_SHORT_FOR: u32 = 10;
 pub(super) enum Admitting {
     Queued(Pin<Box<Waiter>>),
     /// It needs only the breaker's permit.
-    Ready,
+    Ready(Slot),
     /// Only shadow mode lets it through. It would not have been sent, so nobody hears how it goes.
     Shadowed,
     Rejected(Rejected),
@@ -37,9 +37,8 @@ pub(super) enum Admitting {
 
 impl Admitting {
     /// Steps 1 to 3.
-    #[inline]
-    pub(super) fn start(permits: &mut Permits, terms: &Terms, queue: &QueueLimits) -> Self {
-        let parts = &*permits.downstream.0;
+    #[inline(always)]
+    pub(super) fn start(parts: &Parts, terms: &Terms, queue: &QueueLimits) -> Self {
         let (circuit, bulkhead) = (parts.circuit(), &parts.bulkhead);
         let mut queue = *queue;
 
@@ -63,17 +62,20 @@ impl Admitting {
 
         match bulkhead.enter(queue) {
             Admission::Admitted(Slot::WouldBeRejected) if circuit.is_shadowing() => Self::Shadowed,
-            Admission::Admitted(slot) => {
-                permits.slot = Some(slot);
-                Self::Ready
-            }
+            Admission::Admitted(slot) => Self::Ready(slot),
             Admission::Queued(waiter) => Self::Queued(waiter),
             Admission::Rejected(rejected) => Self::Rejected(rejected),
         }
     }
 
-    /// Ends the wait, and takes step 4. If it is admitted, `permits` says when it was sent.
+    /// What it has been given, which [`Permits`] must now hold.
     #[inline]
+    pub(super) fn slot(&self) -> Option<Slot> {
+        if let Self::Ready(slot) = self { Some(*slot) } else { None }
+    }
+
+    /// Ends the wait, and takes step 4. If it is admitted, `permits` says when it was sent.
+    #[inline(always)]
     pub(super) fn poll(
         &mut self,
         permits: &mut Permits,
@@ -82,7 +84,7 @@ impl Admitting {
     ) -> Poll<Result<(), Rejected>> {
         loop {
             let admitted = match self {
-                Self::Ready | Self::Shadowed => self.finish(permits, terms),
+                Self::Ready(_) | Self::Shadowed => self.finish(permits, terms),
                 Self::Queued(waiter) => ready!(waiter.as_mut().poll(cx)).and_then(|slot| {
                     permits.slot = Some(slot);
                     self.finish(permits, terms)
@@ -95,7 +97,7 @@ impl Admitting {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&self, permits: &mut Permits, terms: &Terms) -> Result<(), Rejected> {
         let (parts, now) = (&*permits.downstream.0, Instant::now());
         let time = terms.within(terms.usual_time, now);
@@ -105,8 +107,8 @@ impl Admitting {
             return Err(parts.bulkhead.time_out());
         }
         if let Some(slot) = permits.slot {
-            permits.breaker = parts.circuit().enter()?.unwrap_or(Ticket::NO_VERDICT);
-            permits.bulkhead = parts.bulkhead.start(slot);
+            parts.circuit().enter(&mut permits.breaker)?;
+            parts.bulkhead.start(slot, &mut permits.bulkhead);
         }
         (permits.sent, permits.is_short) = (Some(Sent { at: now, time }), is_short);
         Ok(())

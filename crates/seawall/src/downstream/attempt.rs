@@ -25,23 +25,28 @@ pub(super) struct Attempt<F> {
     admitting: Option<Admitting>,
     permits: Permits,
     terms: Terms,
+    /// How its protocol judged its result, once it has one.
+    verdict: Verdict,
 }
-
-/// An attempt's result, and how its protocol judged it.
-type Ended<R, E> = (Result<R, E>, Verdict);
 
 impl<F> Attempt<F> {
     /// Takes a permit or a place in line now. `work` is not polled until this is, and is admitted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(
         downstream: Downstream,
         terms: Terms,
         queue: &QueueLimits,
         work: F,
     ) -> Self {
-        let mut permits = Permits::none(downstream);
-        let admitting = Some(Admitting::start(&mut permits, &terms, queue));
-        Self { sending: Sending::new(work), admitting, permits, terms }
+        let admitting = Admitting::start(&downstream.0, &terms, queue);
+        let permits = Permits::new(downstream, admitting.slot());
+        Self {
+            sending: Sending::new(work),
+            admitting: Some(admitting),
+            permits,
+            terms,
+            verdict: Outcome::Ignored.into(),
+        }
     }
 
     pub(super) fn downstream(&self) -> &Downstream {
@@ -52,12 +57,16 @@ impl<F> Attempt<F> {
         self.terms
     }
 
-    #[inline]
+    pub(super) fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    #[inline(always)]
     pub(super) fn poll<P, T, E>(
         self: Pin<&mut Self>,
         protocol: &P,
         cx: &mut Context<'_>,
-    ) -> Poll<Ended<P::Response, P::Error>>
+    ) -> Poll<Result<P::Response, P::Error>>
     where
         F: Future<Output = Result<T, E>>,
         P: TimesOut<T, E>,
@@ -70,7 +79,7 @@ impl<F> Attempt<F> {
             *this.admitting = None;
             if let Err(rejected) = admitted {
                 sending.cancel();
-                return Poll::Ready((protocol.reject(rejected), Outcome::Ignored.into()));
+                return Poll::Ready(protocol.reject(rejected));
             }
         }
 
@@ -78,7 +87,7 @@ impl<F> Attempt<F> {
         let result = ready!(permits.supervise(|name| sending.poll(protocol, sent, name, cx)));
 
         // The permits are freed even if the user's classifier panics.
-        let verdict = on_panic(|| protocol.verdict(&result), || permits.release());
-        Poll::Ready((permits.settle(protocol, result, verdict), verdict))
+        *this.verdict = on_panic(|| protocol.verdict(&result), || permits.release());
+        Poll::Ready(permits.settle(protocol, result, *this.verdict))
     }
 }

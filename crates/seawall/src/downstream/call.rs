@@ -1,12 +1,10 @@
 //! Drives the attempts of one call. Every way of calling a downstream comes through here.
 
-use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
 use seawall_bulkhead::internal::QueueLimits;
-use seawall_core::Verdict;
 use seawall_core::protocol::{Protocol, TimesOut};
 use tokio::time::{Sleep, sleep_until};
 use tower::Service;
@@ -15,7 +13,7 @@ use tower::util::Oneshot;
 
 use super::Downstream;
 use super::attempt::Attempt;
-use super::settings::Terms;
+use super::settings::{CallSettings, Terms};
 use crate::retry::{History, Replay, ReplayByProtocol};
 
 /// A call through a [`DownstreamService`](super::DownstreamService). Dropping it cancels the call.
@@ -53,7 +51,7 @@ where
     C: Replay<P, Req>,
 {
     /// The call takes its permit, or its place in line, now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(
         downstream: Downstream,
         protocol: &P,
@@ -62,20 +60,14 @@ where
         request: Req,
     ) -> Self {
         let settings = downstream.0.settings.load();
-        let retry = settings.retries.as_ref().and_then(|retries| {
-            downstream.0.budget.deposit();
-            Some(Box::new(Retry {
-                request: Some(replay.copy(protocol, &request, retries.any_method)?),
-                service: service.clone(),
-                replay: replay.clone(),
-                queue: settings.queue,
-                history: History::new(*retries),
-                backoff: None,
-            }))
-        });
+        let retry = match settings.retries {
+            Some(_) => Retry::new(&downstream, &settings, protocol, replay, service, &request),
+            None => None,
+        };
+        let (terms, queue, protocol) = (settings.terms(), settings.queue, protocol.clone());
+        drop(settings);
         let work = Oneshot::new(service.clone(), request);
-        let attempt = Attempt::start(downstream, settings.terms(), &settings.queue, work);
-        Self { attempt, retry, protocol: protocol.clone() }
+        Self { attempt: Attempt::start(downstream, terms, &queue, work), retry, protocol }
     }
 }
 
@@ -87,25 +79,13 @@ where
 {
     type Output = Result<P::Response, P::Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let (mut attempt, protocol) = (this.attempt, &*this.protocol);
-        loop {
-            if let Some(retry) = this.retry
-                && let Some(backoff) = &mut retry.backoff
-            {
-                ready!(backoff.as_mut().poll(cx));
-                let next = retry.next_attempt(protocol, attempt.downstream(), attempt.terms());
-                attempt.set(next);
-            }
-            let (result, verdict) = ready!(attempt.as_mut().poll(protocol, cx));
-            let Some(retry) = this.retry else { return Poll::Ready(result) };
-            if let ControlFlow::Break(result) = retry.after(protocol, &attempt, result, verdict) {
-                *this.retry = None;
-                return Poll::Ready(result);
-            }
-        }
+        let Some(retry) = this.retry else { return this.attempt.poll(this.protocol, cx) };
+        let result = ready!(retry.poll(this.attempt, this.protocol, cx));
+        *this.retry = None;
+        Poll::Ready(result)
     }
 }
 
@@ -115,25 +95,55 @@ where
     P: TimesOut<S::Response, S::Error>,
     C: Replay<P, Req>,
 {
-    /// Starts the wait for another attempt, or else returns the call's result.
-    fn after(
-        &mut self,
+    /// `None` unless the request can be copied. The call earns its share of the budget either way.
+    #[inline(never)]
+    fn new(
+        downstream: &Downstream,
+        settings: &CallSettings,
         protocol: &P,
-        attempt: &Attempt<Oneshot<S, Req>>,
-        result: Result<P::Response, P::Error>,
-        verdict: Verdict,
-    ) -> ControlFlow<Result<P::Response, P::Error>> {
-        if protocol.rejection(&result).is_some() {
-            return ControlFlow::Break(self.history.take_failure().unwrap_or(result));
+        replay: &C,
+        service: &S,
+        request: &Req,
+    ) -> Option<Box<Self>> {
+        let retries = settings.retries?;
+        downstream.0.budget.deposit();
+        Some(Box::new(Self {
+            request: Some(replay.copy(protocol, request, retries.any_method)?),
+            service: service.clone(),
+            replay: replay.clone(),
+            queue: settings.queue,
+            history: History::new(retries),
+            backoff: None,
+        }))
+    }
+
+    /// Runs `attempt`, and puts another in its place for as long as one should follow.
+    #[inline(never)]
+    fn poll(
+        &mut self,
+        mut attempt: Pin<&mut Attempt<Oneshot<S, Req>>>,
+        protocol: &P,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<P::Response, P::Error>> {
+        loop {
+            if let Some(backoff) = &mut self.backoff {
+                ready!(backoff.as_mut().poll(cx));
+                let next = self.next_attempt(protocol, attempt.downstream(), attempt.terms());
+                attempt.set(next);
+            }
+            let result = ready!(attempt.as_mut().poll(protocol, cx));
+            if protocol.rejection(&result).is_some() {
+                return Poll::Ready(self.history.take_failure().unwrap_or(result));
+            }
+            let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().deadline);
+            let can_repeat = || self.request.is_some();
+            let Some(at) = self.history.retry_at(attempt.verdict(), budget, deadline, can_repeat)
+            else {
+                return Poll::Ready(result);
+            };
+            self.history.keep_failure(protocol, result);
+            self.backoff = Some(Box::pin(sleep_until(at)));
         }
-        let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().deadline);
-        let Some(at) = self.history.retry_at(verdict, budget, deadline, || self.request.is_some())
-        else {
-            return ControlFlow::Break(result);
-        };
-        self.history.keep_failure(protocol, result);
-        self.backoff = Some(Box::pin(sleep_until(at)));
-        ControlFlow::Continue(())
     }
 
     fn next_attempt(
@@ -199,7 +209,7 @@ where
             let (downstream, future) = match this.state.as_mut().project() {
                 RunProj::Unpolled(call) => call.take().expect("polled after a panic"),
                 RunProj::Started(attempt) => {
-                    return attempt.poll(this.protocol, cx).map(|(result, _)| result);
+                    return attempt.poll(this.protocol, cx);
                 }
             };
             let settings = downstream.0.settings.load();

@@ -65,7 +65,7 @@ impl Latencies {
     pub(super) fn record(&self, sent: Instant, succeeded: bool) {
         let now = Instant::now();
         let (latency, now) =
-            (now.saturating_duration_since(sent).as_nanos() as u64, self.clock.at(now));
+            (now.into_std().duration_since(sent.into_std()).as_nanos() as u64, self.clock.at(now));
         self.attempts.get_or_init(Histogram::new).record(latency, now);
         if succeeded {
             self.successes.record(latency, now);

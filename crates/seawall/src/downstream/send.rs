@@ -38,7 +38,7 @@ impl<F> Sending<F> {
         self.project().work.set(None);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll<P, T, E>(
         self: Pin<&mut Self>,
         protocol: &P,

@@ -70,7 +70,7 @@ where
         Poll::Ready(Ok(()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         let DownstreamLayer { protocol, replay, downstream } = &self.layer;
         DownstreamFuture::start(downstream.clone(), protocol, replay, &self.inner, request)

@@ -26,13 +26,13 @@ pub(super) struct Permits {
 
 impl Permits {
     #[inline]
-    pub(super) fn none(downstream: Downstream) -> Self {
+    pub(super) fn new(downstream: Downstream, slot: Option<Slot>) -> Self {
         let (breaker, bulkhead) = (Ticket::NO_VERDICT, Ticket::NO_VERDICT);
-        Self { downstream, slot: None, breaker, bulkhead, sent: None, is_short: false }
+        Self { downstream, slot, breaker, bulkhead, sent: None, is_short: false }
     }
 
     /// Runs the dependency's code, given the downstream's name. If it panics, the attempt has failed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn supervise<T>(&mut self, work: impl FnOnce(&Arc<str>) -> T) -> T {
         struct FailOnPanic<'a>(&'a mut Permits);
 
@@ -49,7 +49,7 @@ impl Permits {
     }
 
     /// Ends the attempt, or hands these to its response's body.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle<R, P: Judges<R>>(
         &mut self,
         protocol: &P,
@@ -114,11 +114,11 @@ impl Hold for &mut Permits {
     }
 
     fn into_permit(self) -> Permit {
-        mem::replace(self, Permits::none(self.downstream.clone())).into_permit()
+        mem::replace(self, Permits::new(self.downstream.clone(), None)).into_permit()
     }
 
     /// The verdict comes first, so that the waiter who gets the permit meets a breaker that knows.
-    #[inline]
+    #[inline(always)]
     fn finish(self, verdict: Verdict) {
         InFlight::record(self, verdict);
         if let Some(slot) = self.slot.take() {
