@@ -37,11 +37,12 @@ impl Client {
         BulkheadSnapshot { shadow: self.is_shadowing(), ..self.bulkhead.snapshot() }
     }
 
+    /// Asks for a permit. `queue` is asked only if none is free.
     #[inline]
-    pub fn enter(&self, queue: QueueLimits) -> Admission {
+    pub fn enter(&self, queue: impl FnOnce() -> QueueLimits) -> Admission {
         match self.bulkhead.0.try_take() {
             true => Admission::Admitted(Slot::Permit),
-            false => Admission::when_full(&self.bulkhead.0, queue, self.is_shadowing()),
+            false => Admission::when_full(&self.bulkhead.0, queue(), self.is_shadowing()),
         }
     }
 

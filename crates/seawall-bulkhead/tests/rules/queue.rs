@@ -48,7 +48,7 @@ async fn a_wait_that_is_started_early_answers_at_once_or_holds_its_place() {
     let bulkhead = Bulkhead::new("test", 1);
     let (client, queue) = (Client::new(bulkhead.clone()), QueueLimits { length: 1, wait: WAIT });
     let [Admission::Admitted(permit), Admission::Queued(waits), Admission::Rejected(_)] =
-        [(); 3].map(|()| client.enter(queue))
+        [(); 3].map(|()| client.enter(|| queue))
     else {
         panic!("they were not admitted, queued and rejected in turn");
     };

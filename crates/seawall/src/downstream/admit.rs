@@ -10,6 +10,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use seawall_bulkhead::internal::{Admission, QueueLimits, Slot, Waiter};
 use seawall_core::Rejected;
@@ -38,16 +39,12 @@ pub(super) enum Admitting {
 impl Admitting {
     /// Steps 1 to 3.
     #[inline(always)]
-    pub(super) fn start(parts: &Parts, terms: &Terms, queue: &QueueLimits) -> Self {
+    pub(super) fn start(parts: &Parts, terms: &Terms) -> Self {
         let (circuit, bulkhead) = (parts.circuit(), &parts.bulkhead);
-        let mut queue = *queue;
+        let time_left = || terms.within(Duration::MAX, Instant::now());
 
-        if terms.deadline.is_some() {
-            let now = Instant::now();
-            if terms.within(terms.usual_time, now).is_zero() {
-                return Self::Rejected(bulkhead.time_out());
-            }
-            queue.wait = terms.within(queue.wait, now);
+        if terms.deadline.is_some() && time_left().is_zero() {
+            return Self::Rejected(bulkhead.time_out());
         }
 
         if !circuit.rules_admit() {
@@ -60,6 +57,11 @@ impl Admitting {
             }
         }
 
+        let queue = || {
+            let QueueLimits { length, wait } = parts.settings.get().queue;
+            let wait = terms.deadline.map_or(wait, |_| wait.min(time_left()));
+            QueueLimits { length, wait }
+        };
         match bulkhead.enter(queue) {
             Admission::Admitted(Slot::WouldBeRejected) if circuit.is_shadowing() => Self::Shadowed,
             Admission::Admitted(slot) => Self::Ready(slot),

@@ -4,7 +4,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use seawall_bulkhead::internal::QueueLimits;
 use seawall_core::internal::on_panic;
 use seawall_core::protocol::TimesOut;
 use seawall_core::{Outcome, Verdict};
@@ -32,13 +31,8 @@ pub(super) struct Attempt<F> {
 impl<F> Attempt<F> {
     /// Takes a permit or a place in line now. `work` is not polled until this is, and is admitted.
     #[inline(always)]
-    pub(super) fn start(
-        downstream: Downstream,
-        terms: Terms,
-        queue: &QueueLimits,
-        work: F,
-    ) -> Self {
-        let admitting = Admitting::start(&downstream.0, &terms, queue);
+    pub(super) fn start(downstream: Downstream, terms: Terms, work: F) -> Self {
+        let admitting = Admitting::start(&downstream.0, &terms);
         let permits = Permits::new(downstream, admitting.slot());
         Self {
             sending: Sending::new(work),

@@ -4,7 +4,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use seawall_bulkhead::internal::QueueLimits;
 use seawall_core::protocol::{Protocol, TimesOut};
 use tokio::time::{Sleep, sleep_until};
 use tower::Service;
@@ -38,7 +37,6 @@ struct Retry<S: Service<Req>, Req, P: TimesOut<S::Response, S::Error>, C> {
     replay: C,
     /// A copy of the request, made before the last attempt was sent.
     request: Option<Req>,
-    queue: QueueLimits,
     history: History<P, P::Response>,
     /// Set between a failure and the next attempt.
     backoff: Option<Pin<Box<Sleep>>>,
@@ -59,15 +57,18 @@ where
         service: &S,
         request: Req,
     ) -> Self {
-        let settings = downstream.0.settings.load();
-        let retry = match settings.retries {
-            Some(_) => Retry::new(&downstream, &settings, protocol, replay, service, &request),
-            None => None,
+        let (terms, retry) = match downstream.0.settings.plain_terms() {
+            Some(terms) => (terms, None),
+            None => {
+                let settings = downstream.0.settings.get();
+                (
+                    settings.terms(),
+                    Retry::new(&downstream, &settings, protocol, replay, service, &request),
+                )
+            }
         };
-        let (terms, queue, protocol) = (settings.terms(), settings.queue, protocol.clone());
-        drop(settings);
-        let work = Oneshot::new(service.clone(), request);
-        Self { attempt: Attempt::start(downstream, terms, &queue, work), retry, protocol }
+        let (work, protocol) = (Oneshot::new(service.clone(), request), protocol.clone());
+        Self { attempt: Attempt::start(downstream, terms, work), retry, protocol }
     }
 }
 
@@ -111,7 +112,6 @@ where
             request: Some(replay.copy(protocol, request, retries.any_method)?),
             service: service.clone(),
             replay: replay.clone(),
-            queue: settings.queue,
             history: History::new(retries),
             backoff: None,
         }))
@@ -156,7 +156,7 @@ where
         let request = self.request.take().expect("only a request with a copy is retried");
         self.request = self.replay.copy(protocol, &request, self.history.retries.any_method);
         let work = Oneshot::new(self.service.clone(), request);
-        Attempt::start(downstream.clone(), terms, &self.queue, work)
+        Attempt::start(downstream.clone(), terms, work)
     }
 }
 
@@ -212,8 +212,9 @@ where
                     return attempt.poll(this.protocol, cx);
                 }
             };
-            let settings = downstream.0.settings.load();
-            let attempt = Attempt::start(downstream, settings.terms(), &settings.queue, future);
+            let settings = &downstream.0.settings;
+            let terms = settings.plain_terms().unwrap_or_else(|| settings.get().terms());
+            let attempt = Attempt::start(downstream, terms, future);
             this.state.set(Run::Started(attempt));
         }
     }

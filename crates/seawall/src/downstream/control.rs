@@ -117,7 +117,7 @@ impl Downstream {
     pub(crate) fn settings(&self) -> Settings {
         let (breaker, shadow) = self.0.circuit().settings();
         Settings {
-            call: **self.0.settings.load(),
+            call: **self.0.settings.get(),
             breaker,
             sizing: Sizing::of(self.bulkhead()),
             shadow,
@@ -152,7 +152,8 @@ impl Downstream {
         let Settings { breaker, sizing, shadow, .. } = self.settings();
         let breaker = breaker.build(Arc::clone(&name), CircuitBreaker::builder(""));
         let bulkhead = sizing.build_beside(self.bulkhead(), &name);
-        let (settings, latencies) = (self.0.settings.load_full(), self.0.latencies.for_key());
+        let (settings, latencies) =
+            (Arc::clone(&self.0.settings.get()), self.0.latencies.for_key());
         let made = Arc::new(Parts::new(name, settings, breaker, bulkhead, latencies));
 
         let inherited =
@@ -186,7 +187,7 @@ impl Parts {
                 self.circuit().change(Change::Settings(settings.breaker));
                 settings.sizing.apply_to(self.bulkhead.bulkhead());
                 self.set_shadow(settings.shadow);
-                if self.settings.swap(Arc::clone(call)).retries != call.retries {
+                if self.settings.replace(Arc::clone(call)).retries != call.retries {
                     self.budget.reconfigure(&call.retries.unwrap_or_default());
                 }
             }

@@ -28,7 +28,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use seawall_breaker::internal::Circuit;
 use seawall_breaker::{CircuitBreaker, CircuitBreakerSnapshot};
 use seawall_bulkhead::internal::Client;
@@ -46,6 +45,7 @@ pub use self::keyed::KeyedDownstreamLayer;
 use self::latency::Latencies;
 pub use self::latency::LatencySnapshot;
 pub use self::service::{DownstreamLayer, DownstreamService};
+use self::settings::SettingsCell;
 pub(crate) use self::settings::{CallSettings, Settings};
 use crate::FleetView;
 use crate::retry::TokenBucket;
@@ -82,7 +82,7 @@ pub struct Downstream(Arc<Parts>);
 struct Parts {
     name: Arc<str>,
     /// A key points at its parent's.
-    settings: ArcSwap<CallSettings>,
+    settings: SettingsCell,
     breaker: CircuitBreaker,
     bulkhead: Client,
     budget: TokenBucket,
@@ -104,7 +104,7 @@ impl Parts {
         Self {
             name,
             budget: TokenBucket::new(&settings.retries.unwrap_or_default()),
-            settings: ArcSwap::new(settings),
+            settings: SettingsCell::new(settings),
             breaker,
             bulkhead: Client::new(bulkhead),
             latencies,
@@ -178,7 +178,7 @@ impl Downstream {
         DownstreamSnapshot {
             breaker: breaker.snapshot(),
             bulkhead: bulkhead.snapshot(),
-            timeout: settings.load().attempt_time(),
+            timeout: settings.get().attempt_time(),
             latency: latencies.snapshot(),
             retries,
             retries_over_budget,

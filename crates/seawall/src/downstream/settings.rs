@@ -9,11 +9,13 @@
 //! So a change that is made through `breaker()` or `bulkhead()` cannot be missed or overruled by a
 //! stale copy.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use seawall_bulkhead::internal::{QueueLimits, Sizing};
 use seawall_core::ConfigError;
-use seawall_core::internal::deadline_after;
+use seawall_core::internal::{AtomicTime, Time, deadline_after};
 use tokio::time::Instant;
 
 use crate::Retries;
@@ -30,13 +32,22 @@ pub(crate) struct Settings {
     pub(crate) shadow: bool,
 }
 
-/// What a call reads, once, as it begins. A reload does not change them for that call.
+/// A call takes its times and retries as it begins, and a reload does not change them for that call.
+/// An attempt reads the queue's bounds when it finds no permit free.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct CallSettings {
     pub(crate) timeout: Duration,
     pub(crate) deadline: Duration,
     pub(crate) queue: QueueLimits,
     pub(crate) retries: Option<Retries>,
+}
+
+/// Where a downstream keeps its [`CallSettings`].
+pub(super) struct SettingsCell {
+    settings: ArcSwap<CallSettings>,
+    /// The timeout, if that is all that a call needs while permits are free, and otherwise zero.
+    /// Reading it takes no atomic write, where `settings` takes two.
+    lone_timeout: AtomicTime,
 }
 
 /// The times that bind every attempt of one call.
@@ -83,6 +94,12 @@ impl CallSettings {
         self.timeout.min(self.deadline)
     }
 
+    /// A timeout too long for a [`Time`] becomes one that is still too long ever to pass.
+    fn lone_timeout(&self) -> Time {
+        let is_alone = self.deadline == Duration::MAX && self.retries.is_none();
+        if is_alone { Time::ZERO + self.timeout } else { Time::ZERO }
+    }
+
     /// Those of a call that begins now. With no deadline, this reads no clock.
     #[inline]
     pub(super) fn terms(&self) -> Terms {
@@ -91,6 +108,34 @@ impl CallSettings {
             time => deadline_after(Instant::now(), time),
         };
         Terms { usual_time: self.attempt_time(), deadline }
+    }
+}
+
+impl SettingsCell {
+    pub(super) fn new(settings: Arc<CallSettings>) -> Self {
+        Self {
+            lone_timeout: AtomicTime::new(settings.lone_timeout()),
+            settings: ArcSwap::new(settings),
+        }
+    }
+
+    pub(super) fn get(&self) -> arc_swap::Guard<Arc<CallSettings>> {
+        self.settings.load()
+    }
+
+    /// Returns the ones before. Only one thread may do this at a time.
+    #[cfg(feature = "config")]
+    pub(super) fn replace(&self, settings: Arc<CallSettings>) -> Arc<CallSettings> {
+        self.lone_timeout.set(settings.lone_timeout());
+        self.settings.swap(settings)
+    }
+
+    /// The terms of a call that begins now, if it has no deadline and cannot be retried.
+    #[inline]
+    pub(super) fn plain_terms(&self) -> Option<Terms> {
+        let timeout = self.lone_timeout.get();
+        (timeout != Time::ZERO)
+            .then(|| Terms { usual_time: timeout.since(Time::ZERO), deadline: None })
     }
 }
 
