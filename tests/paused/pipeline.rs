@@ -120,3 +120,55 @@ async fn a_waiter_that_runs_out_of_time_is_shed_and_the_next_gets_the_permit() {
     assert_eq!(reasons, [None, Some(Reason::QueueTimeout), None]);
     assert_eq!((bulkhead.in_flight(), bulkhead.snapshot().waiting), (0, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_are_made_together_do_not_queue_behind_a_trial() {
+    let maps = maps().limit(1).queue(9, HOUR).breaker(|it| it.trip(Trip::consecutive(1)));
+    let maps = maps.build().unwrap();
+    record(maps.breaker(), Outcome::Failure);
+    sleep(secs(1)).await;
+    let (mut service, start) = (maps.layer(Boxed::new()).layer(Backend::default()), Instant::now());
+    let calls = [(); 3].map(|()| service.call(Do::Hang));
+    let endings = join_all(calls.map(async |call| (reason(&call.await), start.elapsed()))).await;
+    assert_eq!(
+        endings,
+        [(None, ms(500)), (Some(Reason::Open), ms(0)), (Some(Reason::Open), ms(0))]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waker_may_use_the_downstream_whose_reload_woke_it() {
+    use std::sync::{Arc, Mutex};
+
+    struct Nosy(Downstream, Mutex<Option<usize>>);
+
+    impl std::task::Wake for Nosy {
+        fn wake(self: Arc<Self>) {
+            *self.1.lock().unwrap() = Some(self.0.keys().len());
+        }
+    }
+
+    let (maps, registry) =
+        (maps().limit(1).queue(1, HOUR).build().unwrap(), seawall::Registry::new());
+    registry.add(&maps).unwrap();
+    let (_full, nosy) =
+        (maps.bulkhead().try_acquire(), Arc::new(Nosy(maps.clone(), Mutex::default())));
+    let mut waiter = Box::pin(maps.run(Boxed::new(), Backend::default().call(Do::OK)));
+    let waker = Arc::clone(&nosy).into();
+    assert!(waiter.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+    registry.apply(&"downstream.maps.limit = 2".parse().unwrap()).unwrap();
+    assert_eq!(*nosy.1.lock().unwrap(), Some(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_is_sent_even_if_it_cannot_be_copied_in_turn() {
+    let (maps, backend) = (maps().retry(Retries::new()).build().unwrap(), Backend::default());
+    let once = |request: &Do| (*request == Do::ERR).then_some(Do::Fail(ms(1)));
+    maps.layer(Boxed::new())
+        .replay_with(once)
+        .layer(backend.clone())
+        .oneshot(Do::ERR)
+        .await
+        .unwrap_err();
+    assert_eq!(backend.calls(), 2);
+}

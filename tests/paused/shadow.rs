@@ -118,3 +118,13 @@ fn a_change_through_either_handle_is_listed() {
         ["downstream.maps.limit: 7 -> 100", "downstream.maps.mode: \"shadow\" -> \"enforce\""]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_bulkheads_own_mode_is_listed_and_ends_when_every_downstream_enforces() {
+    let (bulkhead, registry) = (Bulkhead::new("database", 2), Registry::new());
+    ["reads", "writes"].into_iter().for_each(|name| registry.add(&on(&bulkhead, name)).unwrap());
+    bulkhead.set_shadow(true);
+    assert_eq!(registry.to_toml().matches("mode = \"shadow\"").count(), 2);
+    assert_eq!(registry.apply(&"".parse().unwrap()).unwrap().len(), 2);
+    assert_eq!([plain(&bulkhead).await, through(&on(&bulkhead, "later")).await], [2; 2]);
+}

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{
-    Clock, Gate, Guard, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers,
+    Clock, Gate, Guard, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers, wake,
 };
 use seawall_core::{Outcome, Reason, Rejected, Verdict};
 use tokio::time::Instant;
@@ -173,7 +173,7 @@ impl Circuit {
         }
         drop(locked);
 
-        wakers.into_iter().flatten().for_each(Waker::wake);
+        wakers.into_iter().flatten().for_each(wake);
         (output, changed)
     }
 

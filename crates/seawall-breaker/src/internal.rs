@@ -30,7 +30,8 @@ impl Circuit {
         &breaker.0
     }
 
-    /// This runs no listener, so the caller may hold a lock. It must [`notify`](Self::notify) after.
+    /// This runs no listener, so the caller may hold a lock, inside `defer_wakes`. It must
+    /// [`notify`](Self::notify) after.
     ///
     /// Returns the [`period`](Self::period) that follows.
     pub fn change(&self, change: Change) -> u32 {

@@ -8,7 +8,7 @@ use std::task::Waker;
 
 use hashlink::{DefaultHashBuilder, LinkedHashMap, LinkedHashSet};
 use seawall_core::internal::sync::Mutex;
-use seawall_core::internal::{WatcherId, Watchers};
+use seawall_core::internal::{WatcherId, Watchers, wake};
 
 use crate::gauge::{Gauge, MAX_IN_FLIGHT, WAITING, WATCHED};
 
@@ -76,7 +76,7 @@ impl Ledger {
         }
         let woken = std::mem::take(&mut ledger.woken);
         drop(ledger);
-        woken.into_iter().for_each(Waker::wake);
+        woken.into_iter().for_each(wake);
         output
     }
 

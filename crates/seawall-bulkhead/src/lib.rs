@@ -40,27 +40,30 @@ mod queue;
 mod service;
 #[allow(missing_docs, reason = "it is public only to `internal`")]
 mod sizing;
+mod snapshot;
 #[allow(missing_docs, reason = "it is public only to `internal`")]
 mod waiter;
 
 pub use acquire::Acquire;
 pub use adaptive::AdaptiveBuilder;
 pub use future::BulkheadFuture;
-pub use handle::{Bulkhead, BulkheadSnapshot};
+pub use handle::Bulkhead;
 pub use keyed::{KeyedBulkheadLayer, KeyedQueueLayer};
 pub use layer::BulkheadLayer;
 pub use pool::{Pool, PoolBuilder, PoolSnapshot};
 pub use queue::{QueueFuture, QueueLayer, QueueService};
 pub use service::BulkheadService;
+pub use snapshot::BulkheadSnapshot;
 
 /// The one way in for `seawall`, which pins this crate's exact version. It is not public API.
 ///
 /// A pipeline makes its calls as a `Client`, and reads and changes sizes as plain data.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::adaptive::Bounds;
     pub use crate::client::Client;
     pub use crate::limiter::Slot;
     pub use crate::pool::{PartitionSize, PoolSizes};
-    pub use crate::sizing::{Bounds, Id, Sizing};
+    pub use crate::sizing::{Id, Sizing};
     pub use crate::waiter::{Admission, QueueLimits, Waiter};
 }

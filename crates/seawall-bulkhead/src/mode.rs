@@ -43,8 +43,9 @@ impl Modes {
 
     pub(crate) fn set_for(&self, client: &Switch, shadow: bool) {
         self.clients_in_shadow.fetch_sub(self.of(client).into(), Relaxed);
-        if self.clients.load(Relaxed) == 1 {
-            // Its mode replaces the handle's, which must not come back when another client joins.
+        let is_last_to_leave = !shadow && self.clients_in_shadow.load(Relaxed) == 0;
+        if is_last_to_leave || self.clients.load(Relaxed) == 1 {
+            // No client goes by the handle's mode now, and it must not come back when another joins.
             self.write(&self.handle, false);
         }
         self.write(client, shadow);

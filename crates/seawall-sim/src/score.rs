@@ -34,7 +34,7 @@ pub(crate) struct Score {
 pub(crate) struct BreakerScore {
     /// From the first fault until a breaker opened.
     pub(crate) open_s: Option<f64>,
-    /// Calls that were sent during a fault, and failed.
+    /// Attempts that were sent during a fault, and failed.
     pub(crate) doomed: Option<f64>,
     /// Calls that a breaker rejected, and that would have succeeded.
     pub(crate) refused: Option<f64>,
@@ -88,7 +88,6 @@ pub(crate) struct Tally {
     successes: u64,
     latency_ratios: Vec<u64>,
     opened: Option<f64>,
-    doomed: u64,
     refused: u64,
     last_refusal: f64,
     /// For each second since the last fault ended: the successes of its calls, less the target.
@@ -121,7 +120,6 @@ impl Tally {
             successes: 0,
             latency_ratios: vec![0; BINS],
             opened: None,
-            doomed: 0,
             refused: 0,
             last_refusal: 0.0,
             surplus: Vec::new(),
@@ -133,8 +131,10 @@ impl Tally {
         self.arrivals += u64::from(at >= self.warmup);
     }
 
-    pub(crate) fn attempt(&mut self, at: f64) {
+    /// Returns whether it will count as doomed, if it fails.
+    pub(crate) fn attempt(&mut self, at: f64, phase: usize) -> bool {
         self.attempts += u64::from(at >= self.warmup);
+        at >= self.warmup && self.phases[phase].is_fault
     }
 
     pub(crate) fn rejection(&mut self, arrived: f64, reason: Reason, would_fail: bool) {
@@ -153,10 +153,8 @@ impl Tally {
         if arrived < self.warmup {
             return;
         }
-        let PhaseFacts { unloaded_p99, is_fault, .. } = self.phases[phase];
         self.successes += u64::from(succeeded);
-        self.doomed += u64::from(is_fault && !succeeded);
-        if let Some(unloaded) = unloaded_p99 {
+        if let Some(unloaded) = self.phases[phase].unloaded_p99 {
             let bin = ((latency / unloaded).ln() - LEAST_LOG_RATIO) * BINS_PER_E;
             self.latency_ratios[(bin.round() as usize).min(BINS - 1)] += 1;
         }
@@ -175,7 +173,7 @@ impl Tally {
         self.opened = Some(now - self.watched_from());
     }
 
-    pub(crate) fn score(&self, suite: &Suite, scenario: &Scenario) -> Score {
+    pub(crate) fn score(&self, suite: &Suite, scenario: &Scenario, doomed: u64) -> Score {
         let possible =
             scenario.integral(suite.warmup, suite.duration, |phase| phase.best_goodput());
         Score {
@@ -186,7 +184,7 @@ impl Tally {
             recovered_s: self.recovered(),
             breaker: BreakerScore {
                 open_s: self.opened,
-                doomed: Some(self.doomed as f64),
+                doomed: Some(doomed as f64),
                 refused: Some(self.refused as f64),
                 back_s: self
                     .fault

@@ -3,10 +3,9 @@ use std::time::SystemTime;
 
 use seawall_core::ConfigError;
 
-use super::{Adaptive, Controller};
+use super::{Adaptive, Bounds, Controller};
 use crate::Bulkhead;
 use crate::limiter::Limiter;
-use crate::sizing::Bounds;
 
 /// Builds an [adaptive](Bulkhead::adaptive) bulkhead.
 #[derive(Clone, Debug)]

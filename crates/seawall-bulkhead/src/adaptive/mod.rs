@@ -7,6 +7,8 @@
 //! All but this file and the builder are pure: they are handed the time, and return decisions.
 
 mod baseline;
+#[allow(missing_docs, reason = "it is public only to `internal`")]
+mod bounds;
 mod builder;
 mod controller;
 mod dips;
@@ -17,6 +19,7 @@ mod steering;
 use seawall_core::internal::Clock;
 use seawall_core::internal::sync::{AtomicUsize, Mutex, Ordering};
 
+pub use self::bounds::Bounds;
 pub use self::builder::AdaptiveBuilder;
 pub(crate) use self::controller::Controller;
 

@@ -11,6 +11,7 @@ mod macros;
 mod parked;
 pub mod sync;
 mod time;
+mod wake;
 
 pub use tower::Layer;
 pub use tower::load::Load;
@@ -22,6 +23,7 @@ pub use self::gate::{Gate, Gated, WhenShut};
 pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{WatcherId, Watchers};
 pub use self::time::{Alarm, AtomicTime, Clock, Time, deadline_after};
+pub use self::wake::{defer_wakes, wake};
 pub use crate::keyed::{Activity, Keys};
 pub use crate::timed_out::is_timeout;
 

@@ -34,6 +34,8 @@ struct Attempt {
     number: u64,
     deadline: Nanos,
     fails: bool,
+    /// Whether it was sent during a fault, after the warm-up.
+    is_at_risk: bool,
     reply: Reply,
 }
 
@@ -48,6 +50,8 @@ pub(super) struct Backend {
     timeouts: Events,
     attempts: Slab<Attempt>,
     received: u64,
+    /// Those that were at risk, and did not succeed.
+    pub(super) doomed: u64,
     queue: VecDeque<AttemptId>,
     busy_workers: usize,
 }
@@ -62,6 +66,7 @@ impl Backend {
             timeouts: Events::new(),
             attempts: Slab::new(),
             received: 0,
+            doomed: 0,
             queue: VecDeque::new(),
             busy_workers: 0,
         }
@@ -84,12 +89,12 @@ impl Backend {
         self.start_work();
     }
 
-    pub(super) fn receive(&mut self, now: Nanos, fails: bool, reply: Reply) {
+    pub(super) fn receive(&mut self, now: Nanos, fails: bool, is_at_risk: bool, reply: Reply) {
         (self.now, self.received) = (now, self.received + 1);
         let (number, deadline) = (self.received, now.saturating_add(nanos(self.phase.timeout)));
         let fails = fails || self.phase.backend != Health::Normal;
         let id = AttemptId {
-            slot: self.attempts.insert(Attempt { number, deadline, fails, reply }),
+            slot: self.attempts.insert(Attempt { number, deadline, fails, is_at_risk, reply }),
             number,
         };
         match self.phase.backend {
@@ -157,9 +162,11 @@ impl Backend {
 
     fn end(&mut self, id: AttemptId, fault: Option<Fault>) {
         if self.deadline(id).is_some() {
-            let Attempt { fails, reply, .. } = self.attempts.remove(id.slot);
+            let Attempt { fails, is_at_risk, reply, .. } = self.attempts.remove(id.slot);
+            let fault = fault.or(fails.then_some(Fault::Failed));
             // Nobody is listening if the downstream's own deadline came first.
-            _ = reply.send(fault.or(fails.then_some(Fault::Failed)).map_or(Ok(()), Err));
+            self.doomed += u64::from(is_at_risk && (fault.is_some() || reply.is_canceled()));
+            _ = reply.send(fault.map_or(Ok(()), Err));
         }
     }
 }

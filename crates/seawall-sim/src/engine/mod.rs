@@ -96,7 +96,7 @@ pub(crate) fn simulate(
             timeline,
         };
         engine.run().await?;
-        Ok((engine.tally.score(suite, scenario), engine.timeline))
+        Ok((engine.tally.score(suite, scenario, engine.backend.doomed), engine.timeline))
     }))
 }
 
@@ -182,8 +182,8 @@ impl Engine<'_> {
             Action::Sent(fails, reply) => {
                 let error_rate = self.phase().error_rate;
                 let fails = fails.unwrap_or_else(|| self.retries.random::<f64>() < error_rate);
-                self.tally.attempt(seconds(self.now));
-                self.backend.receive(self.now, fails, reply);
+                let is_at_risk = self.tally.attempt(seconds(self.now), self.phases - 1);
+                self.backend.receive(self.now, fails, is_at_risk, reply);
             }
             Action::Succeeded(call) => self.end_call(call, true),
             Action::Failed(call) => self.end_call(call, false),

@@ -75,3 +75,13 @@ fn a_retry_that_waits_for_centuries_is_an_error_and_not_a_hang() {
     let error = sim(&["run", &scenario, "--config", &config, "--downstream", "maps"]).unwrap_err();
     assert!(error.contains("centuries"), "{error}");
 }
+
+#[test]
+fn a_call_that_was_queued_before_a_fault_and_sent_during_it_is_doomed() {
+    let scenario = file(format!("{SMALL}phase = [{{ at_s = 290, backend = 'fail_fast' }}]"));
+    let score = through(
+        &scenario,
+        "limit = 4\nqueue = { length = 1000, wait = '1h' }\nbreaker.sustained = 'never'",
+    );
+    assert!(figure(&score, "doomed") > 1_000.0, "{score}");
+}

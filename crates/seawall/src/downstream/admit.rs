@@ -6,7 +6,7 @@
 //! 4. It takes the breaker's permit, as it is sent.
 //!
 //! The first three begin when the attempt is made. The last waits until it is polled, and so do the
-//! clocks: time in the queue, or in a future that nobody awaits, is not held against the dependency.
+//! timeout and the stopwatches: time in the queue, or in a future that nobody awaits, is not held against the dependency.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -28,6 +28,8 @@ use super::settle::Permits;
 const REJECT_SHORT_FOR: u32 = 10;
 
 pub(super) enum Admitting {
+    /// In line, and not yet polled.
+    Joined(Option<Pin<Box<Waiter>>>),
     Queued(Pin<Box<Waiter>>),
     /// It needs only the breaker's permit.
     Ready(Slot),
@@ -65,7 +67,7 @@ impl Admitting {
         match bulkhead.enter(queue) {
             Admission::Admitted(Slot::WouldBeRejected) if circuit.is_shadowing() => Self::Shadowed,
             Admission::Admitted(slot) => Self::Ready(slot),
-            Admission::Queued(waiter) => Self::Queued(waiter),
+            Admission::Queued(waiter) => Self::Joined(Some(waiter)),
             Admission::Rejected(rejected) => Self::Rejected(rejected),
         }
     }
@@ -87,6 +89,13 @@ impl Admitting {
         loop {
             let admitted = match self {
                 Self::Ready(_) | Self::Shadowed => self.finish(permits, terms),
+                // Calls that were made together with it may since have taken the breaker's trials.
+                Self::Joined(waiter) => {
+                    let (circuit, waiter) = (permits.downstream.0.circuit(), waiter.take());
+                    let waiter = waiter.filter(|_| circuit.is_admitting());
+                    *self = waiter.map_or_else(|| Self::Rejected(circuit.refuse()), Self::Queued);
+                    continue;
+                }
                 Self::Queued(waiter) => ready!(waiter.as_mut().poll(cx)).and_then(|slot| {
                     permits.slot = Some(slot);
                     self.finish(permits, terms)

@@ -1,7 +1,7 @@
 //! Changing a downstream while it runs, together with the ones that it has made for its keys.
 //!
 //! A change is made under the downstream's lock, and a key is made under it too. So changes reach
-//! every key in one order, and a new key misses none. Listeners run once the lock is released.
+//! every key in one order, and a new key misses none. Listeners and wakers run once the lock is released.
 
 use std::fmt::Display;
 use std::hash::Hash;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use seawall_breaker::internal::Change;
 use seawall_breaker::{Cause, CircuitBreaker, Override};
 use seawall_bulkhead::internal::Sizing;
-use seawall_core::internal::deadline_after;
+use seawall_core::internal::{deadline_after, defer_wakes};
 use seawall_core::{KeyOf, Keyed};
 use tokio::time::Instant;
 
@@ -23,7 +23,6 @@ pub(super) struct Control {
     last_override: Option<OverrideChange>,
     /// The breaker's period while it is under its parent's override, which a new key would get too.
     pub(super) inherited_period: Option<u32>,
-    pub(super) fleet: Option<FleetView>,
     keys: Vec<(String, Weak<Parts>)>,
     /// The length at which `keys` is next cleared of those that were evicted.
     prune_at: usize,
@@ -124,6 +123,13 @@ impl Downstream {
         }
     }
 
+    /// As [`settings`](Self::settings), but in shadow mode if either part is.
+    #[cfg(feature = "config")]
+    pub(crate) fn settings_to_list(&self) -> Settings {
+        let settings = self.settings();
+        Settings { shadow: settings.shadow || self.0.bulkhead.is_shadowing(), ..settings }
+    }
+
     /// The settings must have been checked, and their sizing be of the kind that it has.
     #[cfg(feature = "config")]
     pub(crate) fn reconfigure(&self, settings: Settings) {
@@ -138,17 +144,24 @@ impl Downstream {
 
     /// Makes the update that `decide` returns, if any, here and in every key.
     fn update(&self, decide: impl FnOnce(&mut Control) -> Option<Update>) {
-        let (mut control, mut keys) = (self.0.control.lock(), Vec::new());
-        if let Some(update) = decide(&mut control) {
-            self.0.apply(&update, &mut control, false, &mut keys);
-        }
-        drop(control);
+        let mut keys = Vec::new();
+        defer_wakes(|| {
+            let mut control = self.0.control.lock();
+            if let Some(update) = decide(&mut control) {
+                self.0.apply(&update, &mut control, false, &mut keys);
+            }
+        });
         [&self.0].into_iter().chain(&keys).for_each(|parts| parts.circuit().notify());
     }
 
     fn make_for(&self, key: String) -> Self {
+        let made = defer_wakes(|| self.add_key(key, &mut self.0.control.lock()));
+        made.circuit().notify();
+        Self(made)
+    }
+
+    fn add_key(&self, key: String, control: &mut Control) -> Arc<Parts> {
         let name: Arc<str> = format!("{}/{key}", self.name()).into();
-        let mut control = self.0.control.lock();
         let Settings { breaker, sizing, shadow, .. } = self.settings();
         let breaker = breaker.build(Arc::clone(&name), CircuitBreaker::builder(""));
         let bulkhead = sizing.build_beside(self.bulkhead(), &name);
@@ -166,9 +179,7 @@ impl Downstream {
             control.prune_at = control.keys.len() * 2;
         }
         control.keys.push((key, Arc::downgrade(&made)));
-        drop(control);
-        made.circuit().notify();
-        Self(made)
+        made
     }
 }
 
@@ -235,8 +246,7 @@ pub trait FleetHooks {
 
 impl FleetHooks for Downstream {
     fn set_fleet_view(&self, view: Option<(u64, u64)>) {
-        self.0.control.lock().fleet =
-            view.map(|(tripped, instances)| FleetView { tripped, instances });
+        *self.0.fleet.lock() = view.map(|(tripped, instances)| FleetView { tripped, instances });
     }
 
     fn last_override(&self) -> Option<OverrideChange> {

@@ -90,6 +90,7 @@ struct Parts {
     /// When an attempt that the deadline had [cut short](settings::Terms::is_short) last timed out.
     last_short_timeout: Mutex<Option<Instant>>,
     fallbacks: FallbackCounter,
+    fleet: Mutex<Option<FleetView>>,
     control: Mutex<Control>,
 }
 
@@ -110,6 +111,7 @@ impl Parts {
             latencies,
             last_short_timeout: Mutex::default(),
             fallbacks: FallbackCounter::default(),
+            fleet: Mutex::default(),
             control: Mutex::default(),
         }
     }
@@ -184,7 +186,7 @@ impl Downstream {
             retries_over_budget,
             fallbacks_answered: fallbacks.answered(),
             fallbacks_unanswered: fallbacks.unanswered(),
-            fleet: self.0.control.lock().fleet,
+            fleet: *self.0.fleet.lock(),
         }
     }
 }

@@ -3,8 +3,8 @@
 //! | Setting | Owner |
 //! | --- | --- |
 //! | [`CallSettings`] | The downstream. Its keys point at the same ones. |
-//! | The breaker's rules, and the mode | The breaker |
-//! | The limit | The bulkhead |
+//! | The breaker's rules and its mode | The breaker |
+//! | The limit, and its mode for this downstream | The bulkhead |
 //!
 //! So a change that is made through `breaker()` or `bulkhead()` cannot be missed or overruled by a
 //! stale copy.

@@ -225,7 +225,10 @@ impl Members {
         });
         let downstreams = self.downstreams.iter().map(|(name, (downstream, _))| {
             let pool = pool_names.get(&Id::of_pool_around(downstream.bulkhead())).copied();
-            (table_name(&["downstream", name]), DownstreamTable::list(&downstream.settings(), pool))
+            (
+                table_name(&["downstream", name]),
+                DownstreamTable::list(&downstream.settings_to_list(), pool),
+            )
         });
         downstreams.chain(pools).collect()
     }

@@ -11,7 +11,7 @@ use super::hung::{HUNG_AFTER, Unanswered};
 
 use super::round::{End, Latency, Round, Size, Stats};
 use super::steering::{Steering, tolerance};
-use crate::sizing::Bounds;
+use crate::adaptive::Bounds;
 
 /// A round tags calls for at most this many baselines, so that quiet traffic still gets decisions.
 const BASELINES_PER_ROUND: u32 = 4;
