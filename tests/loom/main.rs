@@ -3,6 +3,7 @@
 //! Loom fails a model that deadlocks, so one that waits also checks that no wake-up is lost.
 #![cfg(seawall_loom)]
 
+mod bodies;
 mod breaker;
 mod bulkhead;
 mod keyed;
@@ -22,6 +23,26 @@ fn explore(model: fn()) {
     // Loom's threads all run on this one, so they share its runtime.
     let _paused = runtime.enter();
     loom::model(model);
+}
+
+/// A runtime of one run's own, in paused time.
+struct Timers(tokio::runtime::Runtime);
+
+impl Timers {
+    /// Moves the clock on, and then fires the timers that are due, on this thread.
+    fn run_for(&self, time: Duration) {
+        self.0.block_on(tokio::time::advance(time));
+    }
+}
+
+/// As [`explore`], for a model that fires timers.
+fn explore_with_timers(model: fn(&Timers)) {
+    loom::model(move || {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let timers = Timers(runtime.enable_time().start_paused(true).build().unwrap());
+        let _paused = timers.0.enter();
+        model(&timers);
+    });
 }
 
 /// Runs the two on different threads.

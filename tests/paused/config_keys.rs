@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use http::{Method, Request, Response};
 use seawall::{Body, Downstream, HttpClient, Registry, State};
-use seawall_tests::{HOUR, ms};
+use seawall_tests::{HOUR, feed, ms, text};
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
 
@@ -19,6 +19,8 @@ enum Probe {
     Admitted,
     /// The milliseconds until a call to a hung dependency ends.
     HangLasts,
+    /// The milliseconds until a body that never comes fails.
+    SilenceLasts,
     /// The calls, each of this many milliseconds and in this order of statuses, until the breaker
     /// opens. A 204 takes no time. It gives up at 1,000.
     OpensAfter(u64, &'static [u16]),
@@ -66,6 +68,12 @@ impl Rig {
             Probe::HangLasts | Probe::RetriesLast => {
                 let time = if matches!(probe, Probe::HangLasts) { HOUR } else { ms(0) };
                 self.call("GET", 503, time, None).await;
+                return start.elapsed().as_millis() as u64;
+            }
+            Probe::SilenceLasts => {
+                let (_feed, body) = feed();
+                let response = async { Ok::<_, Infallible>(Response::new(body)) };
+                text(self.0.run(HttpClient::new(), response).await.unwrap()).await.unwrap_err();
                 return start.elapsed().as_millis() as u64;
             }
             Probe::OpensAfter(millis, statuses) => {
@@ -120,6 +128,7 @@ const CASES: &[(&str, &str, Probe, [u64; 2])] = {
         ("", POOLED, Admitted, [100, 30]),
         ("", "timeout = '2s'", HangLasts, [10_000, 2_000]),
         ("", "deadline = '3s'", HangLasts, [10_000, 3_000]),
+        ("", "idle_timeout = '30s'", SilenceLasts, [10_000, 30_000]),
         (QUEUE, "queue = false", Admitted, [60, 10]),
         (QUEUE, "queue.length = 5", Admitted, [60, 15]),
         (QUEUE, "queue.wait = '150ms'", Admitted, [60, 20]),

@@ -1,6 +1,7 @@
 //! The layers' rules, in paused time and with no sockets.
 
 mod balance;
+mod blame;
 mod bodies;
 mod breaker_layer;
 mod bulkhead_layer;
@@ -17,8 +18,10 @@ mod pipeline;
 mod readiness;
 mod reload;
 mod retries;
+mod review;
 mod shadow;
 mod stacks;
 mod stale;
+mod streams;
 mod traces;
 mod types;

@@ -4,6 +4,7 @@ mod extremes;
 mod model;
 mod operations;
 mod permits;
+mod promises;
 mod text;
 
 use proptest::test_runner::{Config, RngSeed};

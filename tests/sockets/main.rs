@@ -1,9 +1,12 @@
 //! The integrations, on loopback sockets with the real libraries.
 
 mod admin;
+mod blame;
+mod blame_grpc;
 mod clients;
 mod downstream;
 mod grpc;
 mod keyed;
 mod middleware;
+mod resending;
 mod router;

@@ -10,6 +10,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     adaptive: "docs/adaptive.md",
+    blame: "docs/blame.md",
     config: "docs/config.md",
     fleet: "docs/fleet.md",
     operations: "docs/operations.md",

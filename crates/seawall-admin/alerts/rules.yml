@@ -36,6 +36,18 @@ groups:
         annotations:
           summary: "The limit for {{ $labels.downstream }} is turning away over 5% of its calls."
 
+      # Callers who leave before a call is overdue cannot open its breaker, so a hang may show only here.
+      - alert: SeawallAbandoned
+        expr: |
+          sum without (outcome) (rate(seawall_calls_total{outcome="cancelled"}[5m]))
+          / sum without (outcome) (rate(seawall_calls_total[5m])) > 0.9
+          and sum without (outcome) (increase(seawall_calls_total[5m])) >= 30
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Callers give up on over 90% of the calls to {{ $labels.downstream }}."
+
       # Users see answers, so nothing else may show that the dependency is gone. A keyed downstream
       # counts its calls by key and its fallbacks as a whole, so with over 100 keys some calls have no series.
       - alert: SeawallLivingOnFallback

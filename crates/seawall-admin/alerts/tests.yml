@@ -53,6 +53,23 @@ tests:
           - exp_labels: { downstream: maps, severity: warning }
             exp_annotations: { summary: The limit for maps is turning away over 5% of its calls. }
 
+  - name: abandoned
+    interval: 1m
+    input_series:
+      - { series: 'seawall_calls_total{downstream="maps",outcome="cancelled"}', values: "0+95x15" }
+      - { series: 'seawall_calls_total{downstream="maps",outcome="success"}', values: "0+5x15" }
+      - { series: 'seawall_calls_total{downstream="search",outcome="cancelled"}', values: "0+80x15" }
+      - { series: 'seawall_calls_total{downstream="search",outcome="success"}', values: "0+20x15" }
+      - { series: 'seawall_calls_total{downstream="quiet",outcome="cancelled"}', values: "0+1x15" }
+      - { series: 'seawall_calls_total{downstream="idle",outcome="cancelled"}', values: "0x15" }
+    alert_rule_test:
+      - { alertname: SeawallAbandoned, eval_time: 4m, exp_alerts: [] }
+      - alertname: SeawallAbandoned
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { downstream: maps, severity: warning }
+            exp_annotations: { summary: Callers give up on over 90% of the calls to maps. }
+
   - name: living on fallback
     interval: 1m
     input_series:

@@ -121,6 +121,11 @@ impl Circuit {
         Ok(())
     }
 
+    /// Stops applying `overdue_after` to a call, whose owner will do so. False if it was not applied.
+    pub fn unlist(&self, ticket: &mut Ticket) -> bool {
+        ticket.listed && self.with_machine(|machine| machine.unlist(ticket))
+    }
+
     /// Counts a call that the rules do not admit. `Ok` if shadow mode lets it through.
     #[cold]
     pub fn turn_away(&self) -> Result<(), Rejected> {

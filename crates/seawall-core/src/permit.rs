@@ -35,6 +35,13 @@ impl Permit {
             Held::Boxed(call) => call.answered(),
         }
     }
+
+    #[doc(hidden)]
+    pub fn reader_waits(&mut self, since: Option<tokio::time::Instant>) {
+        if let Held::Boxed(call) = &mut self.0 {
+            call.reader_waits(since);
+        }
+    }
 }
 
 impl fmt::Debug for Permit {

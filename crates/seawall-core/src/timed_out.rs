@@ -4,6 +4,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::internal::causes;
+use crate::{Outcome, Verdict};
 
 /// A call that was sent and ran out of time. It is a failure, not a rejection: the dependency
 /// may have acted on it.
@@ -15,19 +16,25 @@ pub struct TimedOut(Expiry);
 struct Expiry {
     name: Option<Arc<str>>,
     timeout: Duration,
+    delayed_by: DelayedBy,
+}
+
+/// Where a call's time went.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DelayedBy {
+    Dependency,
+    /// The request's own body was still on its way.
+    Upload,
+    /// This process was paused or starved.
+    Process,
 }
 
 impl TimedOut {
     /// That of a call that was given `timeout`. The layers make their own, so this is for tests.
     #[inline]
     pub fn new(timeout: Duration) -> Self {
-        Self(Expiry { name: None, timeout })
-    }
-
-    #[doc(hidden)]
-    #[inline]
-    pub fn named(name: Arc<str>, timeout: Duration) -> Self {
-        Self(Expiry { name: Some(name), timeout })
+        Self(Expiry { name: None, timeout, delayed_by: DelayedBy::Dependency })
     }
 
     /// Finds one of Seawall's timeouts in `error` or anywhere in its chain of sources.
@@ -48,9 +55,39 @@ impl TimedOut {
     }
 }
 
-/// Whether `error` comes from a timeout: ours, tower's, tokio's or the operating system's.
+#[doc(hidden)]
+impl TimedOut {
+    #[inline]
+    pub fn named(name: Arc<str>, timeout: Duration) -> Self {
+        Self(Expiry { name: Some(name), ..Self::new(timeout).0 })
+    }
+
+    #[must_use]
+    pub fn delayed_by(self, delayed_by: DelayedBy) -> Self {
+        Self(Expiry { delayed_by, ..self.0 })
+    }
+
+    pub fn delay(&self) -> DelayedBy {
+        self.0.delayed_by
+    }
+
+    /// What a layer around the one that made this should make of it.
+    pub fn verdict(&self) -> Verdict {
+        match self.delay() {
+            DelayedBy::Dependency => Verdict::REPORTED_TIMEOUT,
+            _ => Verdict::TIMEOUT.with_outcome(Outcome::Ignored),
+        }
+    }
+}
+
+/// The verdict on `error` if it comes from a timeout: ours, tower's, tokio's or the operating system's.
 #[cold]
-pub fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+pub fn judge_timeout(error: &(dyn Error + 'static)) -> Option<Verdict> {
+    let ours = TimedOut::find(error).map(|timed_out| timed_out.verdict());
+    ours.or_else(|| is_timeout(error).then_some(Verdict::REPORTED_TIMEOUT))
+}
+
+fn is_timeout(error: &(dyn Error + 'static)) -> bool {
     causes(error).any(|cause| {
         cause.is::<Expiry>()
             || cause.is::<tower::timeout::error::Elapsed>()
@@ -61,7 +98,7 @@ pub fn is_timeout(error: &(dyn Error + 'static)) -> bool {
 
 impl fmt::Debug for TimedOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Expiry { name, timeout } = &self.0;
+        let Expiry { name, timeout, .. } = &self.0;
         f.debug_struct("TimedOut").field("name", name).field("timeout", timeout).finish()
     }
 }

@@ -72,10 +72,10 @@ where
             let kind = match protocol.rejection(&result) {
                 Some(rejected) => FailureKind::Rejected(rejected),
                 None => match protocol.judge(&result) {
-                    verdict if verdict.outcome() != Outcome::Failure || plan.only_rejections => {
+                    verdict if !verdict.should_fall_back() || plan.only_rejections => {
                         return Poll::Ready(plan.remedy.observe(note, verdict.outcome(), result));
                     }
-                    verdict if verdict.is_timeout() => FailureKind::TimedOut,
+                    verdict if verdict.ran_out() => FailureKind::TimedOut,
                     _ => FailureKind::Failed,
                 },
             };
@@ -131,7 +131,10 @@ impl<P: Judges<R::Response>, R: Remedy<P>> FallbackLayer<P, R> {
         replying: &Replying<R::Response, P::Error>,
         reply: Result<R::Response, P::Error>,
     ) -> Result<R::Response, P::Error> {
-        let still_fails = || self.protocol.verdict(&reply).outcome() != Outcome::Success;
+        let still_fails = || {
+            let verdict = self.protocol.verdict(&reply);
+            verdict.outcome() != Outcome::Success || verdict.should_fall_back()
+        };
         if reply.is_ok() && !(replying.unwrapped.get() && still_fails()) {
             return reply.map(|response| self.answer(response, replying.kind.clone(), None));
         }

@@ -4,11 +4,11 @@ use std::time::Duration;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use seawall_core::internal::Sealed;
-use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
+use seawall_core::internal::{DelayedBy, Sealed};
+use seawall_core::protocol::{Judges, Protocol, Recover, TimesOut, Wraps};
 use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 
-use crate::judge::{Classifier, is_server_fault, judge_error, with_retry_after};
+use crate::judge::{Closures, judge_error, judge_status};
 use crate::message::{AnyBody, ErasedBody, HttpProtocol, Side};
 use crate::track::{Rules, follows_bodies};
 
@@ -18,28 +18,41 @@ const LEAST_RETRY_AFTER: Duration = Duration::from_secs(1);
 /// The protocol for axum's routers and handlers. The error stays `Infallible`.
 ///
 /// A failure is a broken body, or a 5xx other than 501 and 505. A rejection is a 503 with
-/// `Retry-After`, and a timeout is a 504. Both have an `application/problem+json` body that names
+/// `Retry-After`, and a timeout is a 504, or a 408 if the request's own body was late. They have
+/// an `application/problem+json` body that names
 /// no dependency, and carry the [`Rejected`] or [`TimedOut`] as an extension.
 #[derive(Clone, Debug)]
 pub struct Axum {
-    classifier: Classifier<Response>,
+    closures: Closures<Response>,
     rules: Rules,
 }
 
 impl Axum {
     /// The protocol with its default judgement.
     pub const fn new() -> Self {
-        Self { classifier: Classifier::NONE, rules: Rules::http(Side::Server) }
+        Self { closures: Closures::NONE, rules: Rules::http(Side::Server) }
     }
 
     /// Overrides the judgement of a head. The closure returns an [`Outcome`], or an `Option` of one
     /// where `None` keeps the default. It never sees a rejection.
     #[must_use]
     pub fn classify<O: Into<Option<Outcome>>>(
-        self,
+        mut self,
         classify: impl Fn(&Response) -> O + Send + Sync + 'static,
     ) -> Self {
-        Self { classifier: Classifier::new(classify), ..self }
+        self.closures.classify(classify);
+        self
+    }
+
+    /// Has a closure answer apart whether a result counts against the dependency, is retried and falls
+    /// back. It is given the [`Verdict`] so far, timeouts included. It never sees a rejection.
+    #[must_use]
+    pub fn review(
+        mut self,
+        review: impl Fn(&Response, Verdict) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
+        self.closures.review = Some(std::sync::Arc::new(review));
+        self
     }
 
     /// Ends each call at its head, for event streams and long downloads. The body then holds no
@@ -61,6 +74,8 @@ impl Sealed for Axum {}
 
 impl Protocol for Axum {
     type Error = Infallible;
+
+    crate::watch::watches!();
 }
 
 impl<T: IntoResponse, E: Into<Infallible>> Wraps<T, E> for Axum {
@@ -76,11 +91,7 @@ impl<T: IntoResponse, E: Into<Infallible>> Wraps<T, E> for Axum {
     }
 }
 
-impl<Req: 'static> Replays<Req> for Axum {
-    fn replay(&self, request: &Req, any_method: bool) -> Option<Req> {
-        crate::replay::replay(request, any_method)
-    }
-}
+crate::replay::sees_requests!(Axum);
 
 impl Judges<Response> for Axum {
     #[cold]
@@ -101,12 +112,16 @@ impl Judges<Response> for Axum {
     #[inline]
     fn judge(&self, result: &Result<Response, Infallible>) -> Verdict {
         let response = always(result);
-        let verdict = match is_server_fault(response.status()) {
-            false => Outcome::Success.into(),
-            true if response.extensions().get::<TimedOut>().is_some() => Verdict::TIMEOUT,
-            true => Outcome::Failure.into(),
+        let status = response.status();
+        let could_be_ours = status == StatusCode::REQUEST_TIMEOUT || status.is_server_error();
+        let verdict = match could_be_ours.then(|| response.extensions().get::<TimedOut>()).flatten()
+        {
+            // No other answer would do for a request that has not all come.
+            Some(it) if it.delay() == DelayedBy::Upload => Outcome::Ignored.into(),
+            Some(timed_out) => timed_out.verdict(),
+            None => judge_status(status, Side::Server),
         };
-        with_retry_after(verdict.overruled(self.classifier.ask(response)), response.headers())
+        self.closures.apply(response, verdict, Some(response.headers()))
     }
 
     fn describe(&self, result: &Result<Response, Infallible>) -> String {
@@ -114,7 +129,11 @@ impl Judges<Response> for Axum {
     }
 
     fn detach(&self, failure: Result<Response, Infallible>) -> Result<Response, Infallible> {
-        Ok(problem(always(&failure).status()))
+        let (failure, mut response) = (always(&failure), problem(always(&failure).status()));
+        response
+            .headers_mut()
+            .extend(failure.headers().get(RETRY_AFTER).map(|it| (RETRY_AFTER, it.clone())));
+        Ok(response)
     }
 
     follows_bodies!(Judges<Response>);
@@ -138,11 +157,13 @@ impl HttpProtocol for Axum {
     type Message = Response;
 
     fn broken(&self, error: BoxError) -> Result<Response, Infallible> {
-        let mut response = problem(match judge_error(&*error).is_timeout() {
-            true => StatusCode::GATEWAY_TIMEOUT,
-            false => StatusCode::INTERNAL_SERVER_ERROR,
+        let timed_out = TimedOut::find(&*error);
+        let mut response = problem(match timed_out.as_ref().map(TimedOut::delay) {
+            Some(DelayedBy::Upload) => StatusCode::REQUEST_TIMEOUT,
+            _ if judge_error(&*error).ran_out() => StatusCode::GATEWAY_TIMEOUT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
         });
-        if let Some(timed_out) = TimedOut::find(&*error) {
+        if let Some(timed_out) = timed_out {
             response.extensions_mut().insert(timed_out);
         }
         Ok(response)

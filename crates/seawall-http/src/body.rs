@@ -42,6 +42,10 @@ impl Body {
         Bytes::new().into()
     }
 
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.0, Kind::Streaming(_))
+    }
+
     /// A copy, unless the body is a stream.
     pub(crate) fn try_clone(&self) -> Option<Self> {
         if let Kind::Whole(body) = &self.0 { Some(Self(Kind::Whole(body.clone()))) } else { None }

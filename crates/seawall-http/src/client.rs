@@ -1,11 +1,11 @@
 use bytes::Bytes;
 use http::Response;
 use seawall_core::internal::Sealed;
-use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
+use seawall_core::protocol::{Judges, Protocol, Recover, TimesOut, Wraps};
 use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 
 use crate::Body;
-use crate::judge::{self, Classifier};
+use crate::judge::{self, Closures};
 use crate::message::{HttpProtocol, Side};
 use crate::track::{Rules, follows_bodies};
 
@@ -16,7 +16,7 @@ use crate::track::{Rules, follows_bodies};
 /// [`BoxError`], and the body becomes a [`Body`]. A fallback may reply with any body.
 #[derive(Clone, Debug)]
 pub struct HttpClient {
-    classifier: Classifier<Result<Response<Body>, BoxError>>,
+    closures: Closures<Result<Response<Body>, BoxError>>,
     rules: Rules,
 }
 
@@ -26,17 +26,32 @@ macro_rules! client_protocol {
         impl $protocol {
             /// The protocol with its default judgement.
             pub const fn new() -> Self {
-                Self { classifier: Classifier::NONE, rules: Rules::http(Side::Client) }
+                Self { closures: Closures::NONE, rules: Rules::http(Side::Client) }
             }
 
             /// Overrides the judgement of a head or an error. The closure returns an [`Outcome`],
             /// or an `Option` of one where `None` keeps the default. It never sees a rejection.
             #[must_use]
             pub fn classify<O: Into<Option<Outcome>>>(
-                self,
+                mut self,
                 classify: impl Fn(&Result<$response, BoxError>) -> O + Send + Sync + 'static,
             ) -> Self {
-                Self { classifier: Classifier::new(classify), ..self }
+                self.closures.classify(classify);
+                self
+            }
+
+            /// Has a closure answer apart whether a result counts against the dependency, is retried and falls
+            /// back. It is given the [`Verdict`] so far, timeouts included. It never sees a rejection.
+            #[must_use]
+            pub fn review(
+                mut self,
+                review: impl Fn(&Result<$response, BoxError>, Verdict) -> Verdict
+                + Send
+                + Sync
+                + 'static,
+            ) -> Self {
+                self.closures.review = Some(std::sync::Arc::new(review));
+                self
             }
 
             /// Ends each call at its head, for event streams and long downloads. The body then
@@ -58,6 +73,8 @@ macro_rules! client_protocol {
 
         impl Protocol for $protocol {
             type Error = BoxError;
+
+            crate::watch::watches!();
         }
 
         impl HttpProtocol for $protocol {
@@ -78,7 +95,7 @@ macro_rules! client_protocol {
             }
 
             fn judge(&self, result: &Result<$response, BoxError>) -> Verdict {
-                judge::judge_client(result, &self.classifier)
+                judge::judge_client(result, &self.closures)
             }
 
             fn describe(&self, result: &Result<$response, BoxError>) -> String {
@@ -86,21 +103,26 @@ macro_rules! client_protocol {
             }
 
             fn detach(&self, failure: Result<$response, BoxError>) -> Result<$response, BoxError> {
-                let status = failure?.status();
-                Err(format!(
-                    "the call failed with status {status}, and the next attempt was rejected"
-                )
-                .into())
+                let mut response = failure?;
+                let headers = std::mem::take(response.headers_mut());
+                Err(crate::FailedResponse::new(response.status(), headers).into())
+            }
+
+            #[cfg(feature = "reqwest")]
+            fn amend(
+                &self,
+                result: &mut Result<$response, BoxError>,
+                request: &seawall_core::internal::Watched,
+            ) {
+                if let (Err(error), true) = (result, request.has_http_url) {
+                    crate::reqwest_errors::blame_redirect(error);
+                }
             }
 
             follows_bodies!(Judges<$response>);
         }
 
-        impl<Req: 'static> Replays<Req> for $protocol {
-            fn replay(&self, request: &Req, any_method: bool) -> Option<Req> {
-                crate::replay::replay(request, any_method)
-            }
-        }
+        crate::replay::sees_requests!($protocol);
     };
 }
 

@@ -3,14 +3,13 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use seawall_core::internal::{Sealed, causes};
+use seawall_core::internal::{DelayedBy, Sealed, Watched};
 use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
 use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 use tonic::body::Body;
 use tonic::{Code, Status};
 
 use crate::grpc_status::{Codes, caused_by, deadline_exceeded, head_code};
-use crate::judge::judge_error;
 use crate::message::{AnyBody, ErasedBody, Side};
 use crate::track::{Rules, follows_bodies};
 
@@ -31,7 +30,7 @@ pub struct GrpcClient {
 ///
 /// A failure is a call that ends with no status, or UNKNOWN, DEADLINE_EXCEEDED, INTERNAL,
 /// UNAVAILABLE or DATA_LOSS. A rejection is a trailers-only UNAVAILABLE, and a timeout is
-/// DEADLINE_EXCEEDED. Neither names a dependency.
+/// DEADLINE_EXCEEDED. Neither names a dependency. A response that is not gRPC is judged as HTTP.
 #[derive(Clone, Debug)]
 pub struct GrpcServer {
     rules: Rules,
@@ -43,7 +42,8 @@ macro_rules! grpc_protocol {
         impl $protocol {
             /// The protocol with its default judgement.
             pub const fn new() -> Self {
-                Self { rules: Rules { grpc: Some(Codes::DEFAULT), ..Rules::http($side) } }
+                let grpc = Some(Codes::new($side));
+                Self { rules: Rules { side: $side, until_headers: false, grpc } }
             }
 
             /// Overrides the judgement of status codes. The closure is asked about each code once,
@@ -53,7 +53,19 @@ macro_rules! grpc_protocol {
                 mut self,
                 classify: impl Fn(Code) -> O,
             ) -> Self {
-                self.rules.grpc = Some(Codes::DEFAULT.overruled(|code| classify(code).into()));
+                self.codes_mut().classify(|code| classify(code).into());
+                self
+            }
+
+            /// Has a closure answer apart whether a status counts against the dependency, is retried
+            /// and falls back. It is given each call's code and the [`Verdict`] so far. Every timeout
+            /// is DEADLINE_EXCEEDED to it, and a transport error UNAVAILABLE. It never sees a rejection.
+            #[must_use]
+            pub fn review(
+                mut self,
+                review: impl Fn(Code, Verdict) -> Verdict + Send + Sync + 'static,
+            ) -> Self {
+                self.codes_mut().review(review);
                 self
             }
 
@@ -65,8 +77,12 @@ macro_rules! grpc_protocol {
                 self
             }
 
-            fn codes(&self) -> Codes {
-                self.rules.grpc.unwrap_or(Codes::DEFAULT)
+            fn codes(&self) -> &Codes {
+                self.rules.grpc.as_ref().expect("a gRPC protocol has codes")
+            }
+
+            fn codes_mut(&mut self) -> &mut Codes {
+                self.rules.grpc.as_mut().expect("a gRPC protocol has codes")
             }
         }
 
@@ -80,6 +96,8 @@ macro_rules! grpc_protocol {
 
         impl Protocol for $protocol {
             type Error = $error;
+
+            crate::watch::watches!();
         }
 
         /// tonic's request bodies are streams, which cannot be copied.
@@ -105,7 +123,9 @@ macro_rules! grpc_protocol {
             B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
         {
             fn time_out(&self, timed_out: TimedOut) -> Result<Response, $error> {
-                Self::fail(deadline_exceeded($side, timed_out))
+                let mut result = Self::fail(deadline_exceeded($side, timed_out.clone()));
+                result.iter_mut().for_each(|it| _ = it.extensions_mut().insert(timed_out.clone()));
+                result
             }
 
             follows_bodies!(TimesOut);
@@ -138,14 +158,9 @@ impl Judges<Response> for GrpcClient {
     }
 
     fn judge(&self, result: &Result<Response, BoxError>) -> Verdict {
-        let error = match result {
-            Ok(response) => return self.codes().judge_head(response),
-            Err(error) => &**error,
-        };
-        // tonic labels its own timeout CANCELLED, so look for timeouts before codes.
-        match (judge_error(error), causes(error).find_map(|cause| cause.downcast_ref::<Status>())) {
-            (verdict, Some(status)) if !verdict.is_timeout() => self.codes().judge(status.code()),
-            (verdict, _) => verdict,
+        match result {
+            Ok(response) => self.codes().judge_head(response),
+            Err(error) => self.codes().judge_error(&**error),
         }
     }
 
@@ -183,6 +198,19 @@ impl Judges<Response> for GrpcServer {
 
     fn describe(&self, result: &Result<Response, Infallible>) -> String {
         result.as_ref().map_or_else(|never| match *never {}, describe)
+    }
+
+    /// To any other client, gRPC's status 200 would say that all was well.
+    fn amend(&self, result: &mut Result<Response, Infallible>, request: &Watched) {
+        let response = result.as_mut().unwrap_or_else(|never| match *never {});
+        let status = match response.extensions().get().map(TimedOut::delay) {
+            _ if request.is_grpc => return,
+            Some(DelayedBy::Upload) => http::StatusCode::REQUEST_TIMEOUT,
+            Some(_) => http::StatusCode::GATEWAY_TIMEOUT,
+            None => http::StatusCode::SERVICE_UNAVAILABLE,
+        };
+        response.headers_mut().clear();
+        *response.status_mut() = status;
     }
 
     fn detach(&self, failure: Result<Response, Infallible>) -> Result<Response, Infallible> {

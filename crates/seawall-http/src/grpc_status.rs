@@ -1,63 +1,191 @@
 //! Which gRPC statuses are failures, and the ones that stand for a timeout or a rejection.
 
 use std::error::Error;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use http_body::{Body as _, Frame};
+use seawall_core::internal::causes;
 use seawall_core::{BoxError, Outcome, TimedOut, Verdict};
 use tonic::{Code, Status};
 
+use crate::judge::{judge_error, judge_status};
 use crate::message::{Message, Side};
 
 const CODES: usize = Code::Unauthenticated as usize + 1;
 
-/// The outcome for each status code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Codes([Outcome; CODES]);
+/// With CANCELLED, how a tonic server says that its timeout or the request's ran out.
+const TIMEOUT_EXPIRED: &str = "Timeout expired";
+
+/// With INTERNAL, how a tonic server begins to say that the request's message was missing or bad.
+const BAD_REQUESTS: [&str; 6] = [
+    "Missing request message.",
+    "More than one request message.",
+    "failed to decode Protobuf message",
+    "Unexpected EOF decoding stream.",
+    "protocol error: received message with",
+    "Error decompressing",
+];
+
+/// How it begins to say that the caller reset the request's stream, under a code that the caller picks.
+const BROKEN_REQUEST: &str = "h2 protocol error: error reading a body";
+
+/// How each status is judged.
+#[derive(Clone)]
+pub(crate) struct Codes {
+    side: Side,
+    /// What `classify` said of each code.
+    classified: [Option<Outcome>; CODES],
+    /// Nothing here changes when it panics, so the protocols stay `UnwindSafe`.
+    review: Option<Arc<AssertUnwindSafe<Box<Review>>>>,
+}
+
+type Review = dyn Fn(Code, Verdict) -> Verdict + Send + Sync;
+
+seawall_core::__debug_by_name!(Codes);
+
+impl PartialEq for Codes {
+    fn eq(&self, other: &Self) -> bool {
+        let review = |it: &Self| it.review.as_ref().map(Arc::as_ptr);
+        self.classified == other.classified && review(self) == review(other)
+    }
+}
 
 impl Codes {
-    /// The codes that show a sick server. Any caller can provoke UNIMPLEMENTED, and
-    /// RESOURCE_EXHAUSTED also means "message too large".
-    pub(crate) const DEFAULT: Self = {
-        let mut outcomes = [Outcome::Success; CODES];
-        outcomes[Code::Cancelled as usize] = Outcome::Cancelled;
-        outcomes[Code::Unknown as usize] = Outcome::Failure;
-        outcomes[Code::DeadlineExceeded as usize] = Outcome::Failure;
-        outcomes[Code::Internal as usize] = Outcome::Failure;
-        outcomes[Code::Unavailable as usize] = Outcome::Failure;
-        outcomes[Code::DataLoss as usize] = Outcome::Failure;
-        Self(outcomes)
-    };
-
-    pub(crate) fn overruled(self, classify: impl Fn(Code) -> Option<Outcome>) -> Self {
-        Self(std::array::from_fn(|code| {
-            classify(Code::from_i32(code as i32)).unwrap_or(self.0[code])
-        }))
+    pub(crate) const fn new(side: Side) -> Self {
+        Self { side, classified: [None; CODES], review: None }
     }
 
-    pub(crate) fn judge(self, code: Code) -> Verdict {
-        let outcome = self.0[code as usize];
-        match code {
-            Code::DeadlineExceeded => Verdict::TIMEOUT.overruled(Some(outcome)),
-            _ => outcome.into(),
-        }
+    pub(crate) fn classify(&mut self, classify: impl Fn(Code) -> Option<Outcome>) {
+        self.classified = std::array::from_fn(|code| classify(Code::from_i32(code as i32)));
+    }
+
+    pub(crate) fn review(
+        &mut self,
+        review: impl Fn(Code, Verdict) -> Verdict + Send + Sync + 'static,
+    ) {
+        self.review = Some(Arc::new(AssertUnwindSafe(Box::new(review))));
     }
 
     /// A head with no status is good so far, unless nothing follows it.
-    pub(crate) fn judge_head(self, response: &http::Response<tonic::body::Body>) -> Verdict {
+    pub(crate) fn judge_head(&self, response: &http::Response<tonic::body::Body>) -> Verdict {
+        if let Some(timed_out) = response.extensions().get::<TimedOut>() {
+            return self.conclude(Code::DeadlineExceeded, timed_out.verdict(), None);
+        }
+        if self.is_plain_http(response.headers()) {
+            return judge_status(response.status(), self.side);
+        }
         match head_code(response).or(response.body().is_end_stream().then_some(Code::Unknown)) {
-            Some(code) => with_pushback(self.judge(code), response.headers()),
+            Some(code) => self.judge(code, Some(response.headers())),
             None => Outcome::Success.into(),
         }
     }
 
-    pub(crate) fn judge_trailers(self, trailers: Option<&HeaderMap>) -> Verdict {
-        let verdict = self.judge(trailers.and_then(code_in).unwrap_or(Code::Unknown));
-        trailers.map_or(verdict, |trailers| with_pushback(verdict, trailers))
+    /// Whether a response with this head is not gRPC's own framing, so that its body may end with no
+    /// trailers. A gRPC server may have other routes, and grpc-web puts the trailers in the body.
+    pub(crate) fn is_plain_http(&self, headers: &HeaderMap) -> bool {
+        let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], |it| it.as_bytes());
+        let is_other = self.side == Side::Server && !content_type.starts_with(b"application/grpc");
+        (is_other || is_grpc_web(headers)) && code_in(headers).is_none()
     }
+
+    pub(crate) fn judge_trailers(&self, trailers: Option<&HeaderMap>) -> Verdict {
+        self.judge(trailers.and_then(code_in).unwrap_or(Code::Unknown), trailers)
+    }
+
+    /// The verdict in a chunk of a grpc-web body, if that is the frame with the trailers.
+    pub(crate) fn judge_web_trailers(&self, chunk: &[u8]) -> Option<Verdict> {
+        let ([0x80, length @ ..], text) = chunk.split_first_chunk::<5>()? else { return None };
+        let text = str::from_utf8(text)
+            .ok()
+            .filter(|_| u32::from_be_bytes(*length) as usize == text.len())?;
+        let fields = text.lines().filter_map(|line| line.split_once(':'));
+        let trailers = fields
+            .filter_map(|(name, value)| Some((name.parse().ok()?, value.trim().parse().ok()?)));
+        Some(self.judge_trailers(Some(&trailers.collect::<HeaderMap>())))
+    }
+
+    /// Judges an error in place of a head, or in a body.
+    #[cold]
+    pub(crate) fn judge_error(&self, error: &(dyn Error + 'static)) -> Verdict {
+        let status = causes(error).find_map(|cause| cause.downcast_ref::<Status>());
+        match (judge_error(error), status) {
+            // `classify` has no say in our own timeout on a client, which no status was sent for.
+            (verdict, _) if TimedOut::find(error).is_some() => {
+                self.reviewed(Code::DeadlineExceeded, verdict)
+            }
+            // tonic labels its own timeout CANCELLED, so look for timeouts before codes.
+            (verdict, _) if verdict.ran_out() => {
+                self.conclude(Code::DeadlineExceeded, verdict, None)
+            }
+            (verdict, Some(status)) if verdict.outcome() != Outcome::Ignored => {
+                self.judge_message(status.code(), status.message(), None)
+            }
+            (verdict, status) => {
+                self.reviewed(status.map_or(Code::Unavailable, Status::code), verdict)
+            }
+        }
+    }
+
+    fn judge(&self, code: Code, headers: Option<&HeaderMap>) -> Verdict {
+        // Only `Status` can decode the message, and it is given nothing else, since it panics on
+        // details that are not base64.
+        let message = headers
+            .and_then(|headers| headers.get(Status::GRPC_MESSAGE))
+            .filter(|_| code != Code::Ok);
+        let status = message.and_then(|message| {
+            let fields = [
+                (Status::GRPC_STATUS, (code as i32).into()),
+                (Status::GRPC_MESSAGE, message.clone()),
+            ];
+            Status::from_header_map(&HeaderMap::from_iter(fields))
+        });
+        self.judge_message(code, status.as_ref().map_or("", Status::message), headers)
+    }
+
+    /// Any caller can provoke UNIMPLEMENTED, and RESOURCE_EXHAUSTED also means "message too large",
+    /// so neither shows a sick server.
+    fn judge_message(&self, code: Code, message: &str, headers: Option<&HeaderMap>) -> Verdict {
+        let is_bad_request = (code == Code::Internal
+            && BAD_REQUESTS.iter().any(|it| message.starts_with(it)))
+            || (self.side == Side::Server && message.starts_with(BROKEN_REQUEST));
+        let (code, verdict) = match code {
+            Code::Cancelled if message == TIMEOUT_EXPIRED => {
+                (Code::DeadlineExceeded, Verdict::REPORTED_TIMEOUT)
+            }
+            Code::DeadlineExceeded => (code, Verdict::REPORTED_TIMEOUT),
+            Code::Cancelled => (code, Outcome::Cancelled.into()),
+            _ if is_bad_request => return self.reviewed(code, Outcome::Ignored.into()),
+            Code::Unknown | Code::Internal | Code::Unavailable | Code::DataLoss => {
+                (code, Outcome::Failure.into())
+            }
+            _ => (code, Outcome::Success.into()),
+        };
+        self.conclude(code, verdict, headers)
+    }
+
+    /// Applies `classify`, any pushback, and `review`.
+    fn conclude(&self, code: Code, verdict: Verdict, headers: Option<&HeaderMap>) -> Verdict {
+        let mut verdict = verdict.overruled(self.classified[code as usize]);
+        if (verdict.outcome() == Outcome::Failure || self.review.is_some())
+            && let Some(wait) = headers.and_then(pushback)
+        {
+            verdict = verdict.with_retry_after(wait);
+        }
+        self.reviewed(code, verdict)
+    }
+
+    pub(crate) fn reviewed(&self, code: Code, verdict: Verdict) -> Verdict {
+        self.review.iter().fold(verdict, |verdict, review| review.0(code, verdict))
+    }
+}
+
+pub(crate) fn is_grpc_web(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc-web"))
 }
 
 /// The call's status, if its head settles it. Other HTTP statuses than 200 come from a proxy, and
@@ -77,15 +205,13 @@ pub(crate) fn head_code(response: &impl Message) -> Option<Code> {
     })
 }
 
-fn code_in(headers: &HeaderMap) -> Option<Code> {
+pub(crate) fn code_in(headers: &HeaderMap) -> Option<Code> {
     headers.get("grpc-status").map(|value| Code::from_bytes(value.as_bytes()))
 }
 
 /// gRPC's form of Retry-After.
-fn with_pushback(verdict: Verdict, headers: &HeaderMap) -> Verdict {
-    let millis = || headers.get("grpc-retry-pushback-ms")?.to_str().ok()?.parse().ok();
-    let wait = (verdict.outcome() == Outcome::Failure).then(millis).flatten();
-    wait.map_or(verdict, |millis| verdict.with_retry_after(Duration::from_millis(millis)))
+fn pushback(headers: &HeaderMap) -> Option<Duration> {
+    headers.get("grpc-retry-pushback-ms")?.to_str().ok()?.parse().ok().map(Duration::from_millis)
 }
 
 /// The last frame of a stream that ran out of time.
@@ -101,7 +227,11 @@ pub(crate) fn expired(side: Side, timed_out: TimedOut) -> Result<Frame<Bytes>, B
 
 /// A server's message goes to its clients, so it names no dependency.
 pub(crate) fn deadline_exceeded(side: Side, timed_out: TimedOut) -> Status {
-    let public = if side == Side::Server { TimedOut::new(timed_out.timeout()) } else { timed_out };
+    let public = if side == Side::Server {
+        TimedOut::new(timed_out.timeout()).delayed_by(timed_out.delay())
+    } else {
+        timed_out
+    };
     caused_by(Code::DeadlineExceeded, public)
 }
 

@@ -7,73 +7,108 @@ use std::time::{Duration, SystemTime};
 
 use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, StatusCode};
-use seawall_core::internal::{causes, is_timeout};
+use seawall_core::internal::{Ending, causes, judge_timeout};
 use seawall_core::{BoxError, Outcome, Verdict};
 
-use crate::message::Message;
+use crate::FailedResponse;
+use crate::message::{Message, Side};
 
-/// A user's closure that overrides a protocol's judgement of a `T`.
-pub(crate) struct Classifier<T>(Option<Arc<Classify<T>>>);
+/// The users' closures that change a protocol's judgement of a `T`.
+pub(crate) struct Closures<T> {
+    classify: Option<Arc<Review<T>>>,
+    pub(crate) review: Option<Arc<Review<T>>>,
+}
 
-type Classify<T> = dyn Fn(&T) -> Option<Outcome> + Send + Sync;
+type Review<T> = dyn Fn(&T, Verdict) -> Verdict + Send + Sync;
 
-impl<T> Classifier<T> {
-    pub(crate) const NONE: Self = Self(None);
+impl<T> Closures<T> {
+    pub(crate) const NONE: Self = Self { classify: None, review: None };
 
-    pub(crate) fn new<O: Into<Option<Outcome>>>(
+    pub(crate) fn classify<O: Into<Option<Outcome>>>(
+        &mut self,
         classify: impl Fn(&T) -> O + Send + Sync + 'static,
-    ) -> Self {
-        Self(Some(Arc::new(move |subject| classify(subject).into())))
+    ) {
+        self.classify =
+            Some(Arc::new(move |subject, verdict| verdict.overruled(classify(subject).into())));
     }
 
-    pub(crate) fn ask(&self, subject: &T) -> Option<Outcome> {
-        self.0.as_ref().and_then(|classify| classify(subject))
+    /// Has the closures change `verdict`, and adds the Retry-After in `headers` where it can matter.
+    #[inline]
+    pub(crate) fn apply(
+        &self,
+        subject: &T,
+        verdict: Verdict,
+        headers: Option<&HeaderMap>,
+    ) -> Verdict {
+        let mut verdict = self.classify.iter().fold(verdict, |verdict, it| it(subject, verdict));
+        if (verdict.outcome() == Outcome::Failure || self.review.is_some())
+            && let Some(wait) = headers.and_then(retry_after)
+        {
+            verdict = verdict.with_retry_after(wait);
+        }
+        self.review.iter().fold(verdict, |verdict, it| it(subject, verdict))
     }
 }
 
-impl<T> Clone for Classifier<T> {
+impl<T> Clone for Closures<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { classify: self.classify.clone(), review: self.review.clone() }
     }
 }
 
-impl<T> fmt::Debug for Classifier<T> {
+impl<T> fmt::Debug for Closures<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_some() { "ByClosure" } else { "ByDefault" })
+        f.write_str(if self.classify.is_some() || self.review.is_some() {
+            "ByClosure"
+        } else {
+            "ByDefault"
+        })
     }
 }
 
 /// Any caller can provoke a 501 or a 505 from a healthy server.
-pub(crate) fn is_server_fault(status: StatusCode) -> bool {
+fn is_server_fault(status: StatusCode) -> bool {
     status.is_server_error()
         && !matches!(status, StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED)
 }
 
-fn client_outcome(status: StatusCode) -> Outcome {
-    let overloaded = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-    if overloaded || is_server_fault(status) { Outcome::Failure } else { Outcome::Success }
+#[inline]
+pub(crate) fn judge_status(status: StatusCode, side: Side) -> Verdict {
+    let failure = Verdict::from(Outcome::Failure);
+    match (status, side) {
+        (StatusCode::GATEWAY_TIMEOUT, _) | (StatusCode::REQUEST_TIMEOUT, Side::Client) => {
+            failure.ended(Ending::ReportedTimeout)
+        }
+        (StatusCode::TOO_MANY_REQUESTS, Side::Client) => failure,
+        _ if is_server_fault(status) => failure,
+        _ => Outcome::Success.into(),
+    }
 }
 
 pub(crate) fn judge_client<M: Message>(
     result: &Result<M, BoxError>,
-    classifier: &Classifier<Result<M, BoxError>>,
+    closures: &Closures<Result<M, BoxError>>,
 ) -> Verdict {
-    let overruling = classifier.ask(result);
     match result {
-        Ok(response) => {
-            let outcome = overruling.unwrap_or_else(|| client_outcome(response.status()));
-            with_retry_after(outcome.into(), response.headers())
-        }
-        Err(error) => judge_error(&**error).overruled(overruling),
+        Ok(response) => closures.apply(
+            result,
+            judge_status(response.status(), Side::Client),
+            Some(response.headers()),
+        ),
+        Err(error) => match FailedResponse::find(&**error) {
+            Some(it) => {
+                closures.apply(result, judge_status(it.status(), Side::Client), Some(it.headers()))
+            }
+            None => closures.apply(result, judge_error(&**error), None),
+        },
     }
 }
 
 #[cold]
 pub(crate) fn judge_error(error: &(dyn Error + 'static)) -> Verdict {
-    if is_timeout(error) {
-        return Verdict::TIMEOUT;
-    }
-    causes(error).find_map(judge_cause).unwrap_or(Outcome::Failure.into())
+    judge_timeout(error)
+        .or_else(|| causes(error).find_map(judge_cause))
+        .unwrap_or(Outcome::Failure.into())
 }
 
 /// The verdict for a library's error that is anything but a plain failure.
@@ -86,21 +121,28 @@ fn judge_cause(cause: &(dyn Error + 'static)) -> Option<Verdict> {
     }
     #[cfg(feature = "grpc")]
     if cause.is::<tonic::TimeoutExpired>() {
-        return Some(Verdict::TIMEOUT);
+        return Some(Verdict::REPORTED_TIMEOUT);
     }
     #[cfg(feature = "reqwest")]
-    if let Some(error) = cause.downcast_ref::<reqwest::Error>() {
-        return (error.is_timeout().then_some(Verdict::TIMEOUT))
-            .or(error.status().map(|status| client_outcome(status).into()))
-            .or(callers_own(error.is_builder()));
+    if let Some(verdict) = crate::reqwest_errors::judge(cause) {
+        return Some(verdict);
     }
     if let Some(error) = cause.downcast_ref::<hyper::Error>() {
         return error.is_timeout().then_some(Verdict::TIMEOUT).or(callers_own(error.is_user()));
     }
-    // hyper-util's client shows the kind of an error, such as a relative URI, only in its message.
-    let refused_by_hyper_util =
-        || cause.source().is_none() && cause.to_string().starts_with("client error (User");
-    callers_own(cause.is::<http::Error>() || refused_by_hyper_util())
+    // hyper-util and h2 show these kinds of error only in their messages. hyper resets an HTTP/2
+    // stream as its "user" when the request's own body fails.
+    match cause.to_string() {
+        text if text == "client error (Connect)" => {
+            Some(Verdict::from(Outcome::Failure).ended(Ending::Unconnected))
+        }
+        text => callers_own(
+            cause.is::<http::Error>()
+                || cause.source().is_none()
+                    && (text.starts_with("client error (User")
+                        || text.starts_with("stream error sent by user")),
+        ),
+    }
 }
 
 pub(crate) fn describe<M: Message>(result: &Result<M, BoxError>) -> String {
@@ -117,15 +159,8 @@ fn describe_cause(cause: &(dyn Error + 'static)) -> String {
     text
 }
 
-/// Adds a failed response's Retry-After to its verdict.
-#[inline]
-pub(crate) fn with_retry_after(verdict: Verdict, headers: &HeaderMap) -> Verdict {
-    let wait = (verdict.outcome() == Outcome::Failure).then(|| retry_after(headers)).flatten();
-    wait.map_or(verdict, |wait| verdict.with_retry_after(wait))
-}
-
 #[cold]
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     seconds(headers.get(RETRY_AFTER)?.to_str().ok()?).or_else(|| {
         // Measured from the server's own `Date`, a moment does not depend on clocks agreeing.
         let now = date(headers, &DATE).unwrap_or_else(SystemTime::now);

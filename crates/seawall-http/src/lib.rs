@@ -16,6 +16,7 @@
 mod axum;
 mod body;
 mod client;
+mod failed;
 #[cfg(feature = "grpc")]
 mod grpc;
 #[cfg(feature = "grpc")]
@@ -26,14 +27,18 @@ mod message;
 mod replay;
 #[cfg(feature = "reqwest")]
 mod reqwest;
+#[cfg(feature = "reqwest")]
+mod reqwest_errors;
 mod stale;
 mod track;
+mod watch;
 mod whole_body;
 
 #[cfg(feature = "axum")]
 pub use self::axum::Axum;
 pub use self::body::Body;
 pub use self::client::HttpClient;
+pub use self::failed::FailedResponse;
 #[cfg(feature = "grpc")]
 pub use self::grpc::{GrpcClient, GrpcServer};
 pub use self::message::HttpProtocol;

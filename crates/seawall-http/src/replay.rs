@@ -33,6 +33,27 @@ pub(crate) fn replay<Req: 'static>(request: &Req, any_method: bool) -> Option<Re
     copy
 }
 
+/// The impls by which an HTTP protocol copies and watches requests.
+macro_rules! sees_requests {
+    ($protocol:ty) => {
+        impl<Req: 'static> seawall_core::protocol::Replays<Req> for $protocol {
+            fn replay(&self, request: &Req, any_method: bool) -> Option<Req> {
+                crate::replay::replay(request, any_method)
+            }
+
+            fn watch(&self, request: &mut Req) -> Option<seawall_core::internal::Watched> {
+                crate::watch::watch(request)
+            }
+
+            fn attach(&self, request: &mut Req, wire: seawall_core::internal::Tripwire) {
+                crate::watch::attach(request, wire);
+            }
+        }
+    };
+}
+
+pub(crate) use sees_requests;
+
 struct Job<'a> {
     request: &'a dyn Any,
     /// An `Option` of the request's type.

@@ -1,12 +1,12 @@
 use http::{Extensions, HeaderMap, StatusCode};
 use reqwest::{Response, ResponseBuilderExt, Url};
 use seawall_core::internal::Sealed;
-use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
+use seawall_core::protocol::{Judges, Protocol, Recover, TimesOut, Wraps};
 use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 
 use crate::body::SyncBody;
 use crate::client::client_protocol;
-use crate::judge::{self, Classifier};
+use crate::judge::{self, Closures};
 use crate::message::{AnyBody, HttpProtocol, Message, Side};
 use crate::track::{Rules, follows_bodies};
 
@@ -20,7 +20,7 @@ use crate::track::{Rules, follows_bodies};
 /// call the wrapped service with it, or use reqwest-middleware.
 #[derive(Clone, Debug)]
 pub struct Reqwest {
-    classifier: Classifier<Result<Response, BoxError>>,
+    closures: Closures<Result<Response, BoxError>>,
     rules: Rules,
 }
 

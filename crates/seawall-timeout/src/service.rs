@@ -12,6 +12,7 @@ pub struct TimeoutService<S, P /* a protocol that fits S */> {
     pub(crate) inner: S,
     pub(crate) protocol: P,
     pub(crate) timeout: Duration,
+    pub(crate) idle_timeout: Option<Duration>,
 }
 
 seawall_core::__wraps_a_service!(impl<S, P> TimeoutService<S, P>, at inner);
@@ -32,6 +33,11 @@ where
 
     #[inline]
     fn call(&mut self, request: R) -> Self::Future {
-        TimeoutFuture::start(self.protocol.clone(), self.timeout, self.inner.call(request))
+        TimeoutFuture::start(
+            self.protocol.clone(),
+            self.timeout,
+            self.idle_timeout,
+            self.inner.call(request),
+        )
     }
 }

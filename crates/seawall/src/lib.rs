@@ -80,7 +80,7 @@ pub use seawall_http::Axum;
 #[cfg(feature = "reqwest")]
 pub use seawall_http::Reqwest;
 #[cfg(feature = "http")]
-pub use seawall_http::{Body, HttpClient, StaleLayer, WholeBodyLayer};
+pub use seawall_http::{Body, FailedResponse, HttpClient, StaleLayer, WholeBodyLayer};
 pub use seawall_timeout::TimeoutLayer;
 
 /// For Seawall's own crates, which pin this one's exact version. It is not public API.
@@ -103,7 +103,7 @@ pub mod protocol {
         ByClosure, ByDefault, Judges, Recover, Replays, TimesOut, Wraps,
     };
 
-    pub use crate::retry::{Replay, ReplayByProtocol, ReplayWith};
+    pub use crate::retry::{Replay, ReplayByProtocol, ReplayWith, Watching};
     #[cfg(feature = "http")]
     pub use seawall_http::HttpProtocol;
 }

@@ -128,9 +128,14 @@ impl Machine {
         Some(ticket)
     }
 
+    /// False if the call has been found overdue, and so has had its one verdict.
+    pub(crate) fn unlist(&mut self, ticket: &mut Ticket) -> bool {
+        ticket.judged |= std::mem::take(&mut ticket.listed) && !self.unanswered.remove(ticket);
+        !ticket.judged
+    }
+
     pub(crate) fn answered(&mut self, ticket: &mut Ticket) {
-        if std::mem::take(&mut ticket.listed) && !self.unanswered.remove(ticket) {
-            ticket.judged = true;
+        if !self.unlist(ticket) {
             return;
         }
         ticket.stopwatch.stop(self.now);

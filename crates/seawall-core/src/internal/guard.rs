@@ -2,6 +2,8 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::Time;
 use crate::permit::Held;
 use crate::{Outcome, Permit, Verdict};
@@ -85,6 +87,13 @@ impl Stopwatch {
         }
     }
 
+    /// Leaves out `time`, which was not the dependency's.
+    pub fn discount(&mut self, time: Duration) {
+        if let Self::Running(start) = self {
+            *start = *start + time;
+        }
+    }
+
     pub fn stop(&mut self, now: Time) {
         *self = Self::Stopped(Time::ZERO + self.read(now));
     }
@@ -142,6 +151,9 @@ pub trait InFlight: Send + Sync + 'static {
 
     /// As [`Permit::record`].
     fn record(&mut self, verdict: Verdict);
+
+    /// The body's reader has been waiting for the dependency `since` then. `None` when data comes.
+    fn reader_waits(&mut self, since: Option<Instant>);
 
     /// This allocates, so it is only for a call that goes on in its body.
     fn into_permit(self) -> Permit

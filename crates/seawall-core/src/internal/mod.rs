@@ -9,6 +9,7 @@ mod gate;
 mod guard;
 mod macros;
 mod parked;
+mod request;
 pub mod sync;
 mod time;
 mod wake;
@@ -22,10 +23,14 @@ pub use self::events::{Listener, Outbox, contain};
 pub use self::gate::{Gate, Gated, WhenShut};
 pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{WatcherId, Watchers};
-pub use self::time::{Alarm, AtomicTime, Clock, Time, deadline_after};
+pub use self::request::{Tripwire, Upload, UploadState, Watched};
+pub use self::time::{
+    Alarm, AtomicTime, BodyLimit, Clock, Time, deadline_after, is_far_past, is_late_by,
+};
 pub use self::wake::{defer_wakes, wake};
 pub use crate::keyed::{Activity, Keys};
-pub use crate::timed_out::is_timeout;
+pub use crate::outcome::Ending;
+pub use crate::timed_out::{DelayedBy, judge_timeout};
 
 /// Keeps a public trait for Seawall's own types.
 pub trait Sealed {}

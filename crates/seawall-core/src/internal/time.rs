@@ -10,6 +10,7 @@ use tokio::task::coop::{Unconstrained, unconstrained};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::sync::{AtomicU64, Ordering};
+use crate::TimedOut;
 
 /// Any longer wait counts as "never". Tokio's timer overflows near the end of `Instant`'s range.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
@@ -18,6 +19,41 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 #[inline]
 pub fn deadline_after(start: Instant, wait: Duration) -> Option<Instant> {
     (wait <= LONGEST_WAIT).then(|| start + wait)
+}
+
+/// A busy runtime's timers are late by milliseconds. One that is this late was held up by a pause.
+const FAR_TOO_LATE: Duration = Duration::from_millis(200);
+
+/// Whether a timer that was `due` then is only now being dealt with, because this process was paused
+/// or starved. A jump of tokio's paused clock is not that.
+pub fn is_far_past(due: Instant) -> bool {
+    is_late_by(due, FAR_TOO_LATE)
+}
+
+/// Whether it is more than `margin` after `due`, by a clock that is not paused.
+pub fn is_late_by(due: Instant, margin: Duration) -> bool {
+    let now = Instant::now();
+    now.saturating_duration_since(due) > margin && is_running_since(now)
+}
+
+/// Whether tokio's clock moves when the system's does.
+#[allow(
+    clippy::disallowed_methods,
+    reason = "only the system's clock can show that tokio's is paused"
+)]
+fn is_running_since(reading: Instant) -> bool {
+    let system = std::time::Instant::now();
+    // This ends at the next tick, which is within 100 ns. It is bounded for a clock that is frozen.
+    (0..10_000).any(|_| std::time::Instant::now() != system) && Instant::now() != reading
+}
+
+/// How long a response's body may take.
+#[derive(Clone, Debug, Default)]
+pub struct BodyLimit {
+    /// When it must have ended.
+    pub deadline: Option<(Instant, TimedOut)>,
+    /// It may be silent for as long as this error's timeout.
+    pub idle: Option<TimedOut>,
 }
 
 /// A moment, in nanoseconds since a [`Clock`] started.

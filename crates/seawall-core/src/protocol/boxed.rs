@@ -1,6 +1,6 @@
 use super::judge::{ByClosure, ByDefault, Judge};
 use super::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
-use crate::internal::{Sealed, causes, is_timeout};
+use crate::internal::{Sealed, causes, judge_timeout};
 use crate::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 
 /// The protocol for any service: every `Err` is a failure, and errors become [`BoxError`].
@@ -30,7 +30,36 @@ impl Boxed {
         self,
         classify: impl Fn(&Result<T, BoxError>) -> O + Send + Sync + 'static,
     ) -> Boxed<ByClosure<Self, T>> {
-        Boxed(ByClosure::new(classify))
+        self.review(move |result, verdict| verdict.overruled(classify(result).into()))
+    }
+
+    /// Has a closure answer apart whether a result counts against the dependency, is retried and falls
+    /// back. It is given the [`Verdict`] so far, timeouts included. It never sees a rejection.
+    ///
+    /// ```
+    /// # use seawall_core::{BoxError, Boxed, Outcome};
+    /// // A conflict is worth another try, and is no sign of sickness.
+    /// let protocol = Boxed::new().review(|result: &Result<String, BoxError>, verdict| match result {
+    ///     Err(error) if error.to_string() == "conflict" => verdict.with_outcome(Outcome::Ignored),
+    ///     _ => verdict,
+    /// });
+    /// ```
+    pub fn review<T>(
+        self,
+        review: impl Fn(&Result<T, BoxError>, Verdict) -> Verdict + Send + Sync + 'static,
+    ) -> Boxed<ByClosure<Self, T>> {
+        Boxed(ByClosure::new(review))
+    }
+}
+
+impl<T: 'static> Boxed<ByClosure<Boxed, T>> {
+    /// Has a closure review what the one before it decided.
+    #[must_use]
+    pub fn review(
+        self,
+        review: impl Fn(&Result<T, BoxError>, Verdict) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
+        Self(self.0.then(review))
     }
 }
 
@@ -75,10 +104,9 @@ impl<T, J: Judge<T, BoxError>> Judges<T> for Boxed<J> {
     fn judge(&self, result: &Result<T, BoxError>) -> Verdict {
         let verdict = match result {
             Ok(_) => Outcome::Success.into(),
-            Err(error) if is_timeout(&**error) => Verdict::TIMEOUT,
-            Err(_) => Outcome::Failure.into(),
+            Err(error) => judge_timeout(&**error).unwrap_or(Outcome::Failure.into()),
         };
-        verdict.overruled(self.0.ask(result))
+        self.0.ask(result, verdict)
     }
 
     fn describe(&self, result: &Result<T, BoxError>) -> String {

@@ -6,18 +6,18 @@
 //!
 //! Only Seawall implements the traits here, and their methods are not public API. Name them in bounds
 //! when you write code that is generic over a protocol; to change a judgement, use the protocol's
-//! `classify` method.
+//! `classify` or `review` method.
 
 mod boxed;
 mod judge;
 mod typed;
 
-use tokio::time::Instant;
+use std::any::Any;
 
 pub use self::boxed::Boxed;
 pub use self::judge::{ByClosure, ByDefault};
 pub use self::typed::{Rejectable, Typed};
-use crate::internal::{Hold, Sealed};
+use crate::internal::{BodyLimit, Hold, Sealed, Tripwire, Watched};
 use crate::{Degraded, Outcome, Rejected, TimedOut, Verdict};
 
 /// The first argument of every layer.
@@ -29,6 +29,12 @@ use crate::{Degraded, Outcome, Rejected, TimedOut, Verdict};
 pub trait Protocol: Clone + Sealed {
     /// The error of a service that is wrapped under this protocol.
     type Error;
+
+    /// Looks at `request`, and has its body report how it is getting on, if it knows their types.
+    #[doc(hidden)]
+    fn watch_any(&self, _request: &mut dyn Any) -> Option<Watched> {
+        None
+    }
 }
 
 /// A protocol that fits a service whose calls return `Result<T, E>`.
@@ -87,6 +93,10 @@ pub trait Judges<R>: Protocol {
         response
     }
 
+    /// Corrects an error, a rejection or a timeout of ours by what is known of its request.
+    #[doc(hidden)]
+    fn amend(&self, _result: &mut Result<R, Self::Error>, _request: &Watched) {}
+
     /// Marks a fallback's answer, if responses have room for a mark.
     #[doc(hidden)]
     fn degrade(&self, _response: &mut R, _degraded: Degraded) {}
@@ -119,6 +129,16 @@ pub trait Replays<Req>: Protocol {
     fn replay(&self, _request: &Req, _any_method: bool) -> Option<Req> {
         None
     }
+
+    /// As [`Protocol::watch_any`], where that needs no bound beyond this trait's.
+    #[doc(hidden)]
+    fn watch(&self, _request: &mut Req) -> Option<Watched> {
+        None
+    }
+
+    /// Has `request` carry `wire` for as long as it has not been sent.
+    #[doc(hidden)]
+    fn attach(&self, _request: &mut Req, _wire: Tripwire) {}
 }
 
 /// A protocol that can deliver a timeout.
@@ -131,14 +151,14 @@ pub trait TimesOut<T, E>: Wraps<T, E> {
     #[doc(hidden)]
     fn time_out(&self, timed_out: TimedOut) -> Result<Self::Response, Self::Error>;
 
-    /// Makes the response's body fail if it has not ended in time. `limit` gives that time, if there
-    /// is one, and the error. It is asked only for a response that has a body to come.
+    /// Makes the response's body fail if it takes longer than `limit` allows. That is asked
+    /// only for a response that has a body to come.
     #[doc(hidden)]
     #[inline]
     fn limit_body(
         &self,
         response: Self::Response,
-        _limit: impl FnOnce() -> Option<(Instant, TimedOut)>,
+        _limit: impl FnOnce() -> BodyLimit,
     ) -> Self::Response {
         response
     }

@@ -80,7 +80,27 @@ impl<E: Rejectable> Typed<E> {
         self,
         classify: impl Fn(&Result<T, E>) -> O + Send + Sync + 'static,
     ) -> Typed<E, ByClosure<Self, T>> {
-        Typed(ByClosure::new(classify), PhantomData)
+        self.review(move |result, verdict| verdict.overruled(classify(result).into()))
+    }
+
+    /// Has a closure answer apart whether a result counts against the dependency, is retried and falls
+    /// back. It is given the [`Verdict`] so far, timeouts included. It never sees a rejection.
+    pub fn review<T>(
+        self,
+        review: impl Fn(&Result<T, E>, Verdict) -> Verdict + Send + Sync + 'static,
+    ) -> Typed<E, ByClosure<Self, T>> {
+        Typed(ByClosure::new(review), PhantomData)
+    }
+}
+
+impl<E: Rejectable + 'static, T: 'static> Typed<E, ByClosure<Typed<E>, T>> {
+    /// Has a closure review what the one before it decided.
+    #[must_use]
+    pub fn review(
+        self,
+        review: impl Fn(&Result<T, E>, Verdict) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
+        Self(self.0.then(review), PhantomData)
     }
 }
 
@@ -142,10 +162,10 @@ impl<T, E: Rejectable, J: Judge<T, E>> Judges<T> for Typed<E, J> {
     fn judge(&self, result: &Result<T, E>) -> Verdict {
         let verdict = match result {
             Ok(_) => Outcome::Success.into(),
-            Err(error) if error.is_timeout() => Verdict::TIMEOUT,
+            Err(error) if error.is_timeout() => Verdict::REPORTED_TIMEOUT,
             Err(_) => Outcome::Failure.into(),
         };
-        verdict.overruled(self.0.ask(result))
+        self.0.ask(result, verdict)
     }
 
     fn describe(&self, result: &Result<T, E>) -> String {

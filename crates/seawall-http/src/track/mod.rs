@@ -3,15 +3,13 @@
 //! A [`Tracked`] body holds permits. A [`tether`] shares one with the response's extensions, so that
 //! outer layers can add theirs without wrapping it again, and with a timer.
 
-mod backlog;
+mod framing;
+mod reading;
 mod tether;
 mod tracked;
 
-use bytes::Bytes;
-use http_body::Frame;
-use seawall_core::internal::Hold;
-use seawall_core::{BoxError, Outcome, TimedOut, Verdict};
-use tokio::time::Instant;
+use seawall_core::internal::{BodyLimit, Hold};
+use seawall_core::{Outcome, Verdict};
 
 use self::tether::{Handle, Tethered};
 use self::tracked::Tracked;
@@ -20,24 +18,13 @@ use crate::grpc_status;
 use crate::message::{Message, Side};
 
 /// How a protocol follows a body.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rules {
     pub(crate) side: Side,
     pub(crate) until_headers: bool,
     /// Set if the call's result is the `grpc-status` in its trailers.
     #[cfg(feature = "grpc")]
     pub(crate) grpc: Option<grpc_status::Codes>,
-}
-
-/// How a body came to an end without an error.
-#[derive(Clone, Copy)]
-enum Ending<'a> {
-    /// With or without trailers.
-    Ended(#[cfg_attr(not(feature = "grpc"), expect(dead_code))] Option<&'a http::HeaderMap>),
-    /// Before its declared length.
-    Short,
-    DroppedUnread,
-    DroppedMidway,
 }
 
 impl Rules {
@@ -50,48 +37,16 @@ impl Rules {
         }
     }
 
-    fn ends_at_head(self, response: &impl Message) -> bool {
+    fn ends_at_head(&self, response: &impl Message) -> bool {
         #[cfg(feature = "grpc")]
-        if self.grpc.is_some() {
+        if self.grpc.as_ref().is_some_and(|codes| !codes.is_plain_http(response.headers())) {
             return self.until_headers || grpc_status::head_code(response).is_some();
         }
         self.until_headers || response.is_complete()
     }
 
-    /// Whether a body is over once its declared length has passed.
-    fn ends_at_length(self) -> bool {
-        #[cfg(feature = "grpc")]
-        if self.grpc.is_some() {
-            return false;
-        }
-        true
-    }
-
-    /// The verdict on a call whose head was good.
-    fn verdict(self, ending: Ending<'_>) -> Verdict {
-        #[cfg(feature = "grpc")]
-        match (self.grpc, ending) {
-            (Some(codes), Ending::Ended(trailers)) => return codes.judge_trailers(trailers),
-            (Some(_), Ending::DroppedUnread) => return Outcome::Cancelled.into(),
-            _ => {}
-        }
-        // A client's library reports a short body itself, and knows when the request was a HEAD.
-        let broken = matches!((ending, self.side), (Ending::Short, Side::Server));
-        if broken { Outcome::Failure } else { Outcome::Success }.into()
-    }
-
-    /// The last frame of a body that ran out of time.
-    fn expired(self, error: TimedOut) -> Result<Frame<Bytes>, BoxError> {
-        #[cfg(feature = "grpc")]
-        if self.grpc.is_some() {
-            return grpc_status::expired(self.side, error);
-        }
-        // As an I/O timeout, it also satisfies reqwest's `is_timeout`.
-        Err(std::io::Error::from(error).into())
-    }
-
     /// Ends the call at its head, or has the body hold `permit`.
-    pub(crate) fn track<M: Message>(self, response: M, head: Verdict, mut permit: impl Hold) -> M {
+    pub(crate) fn track<M: Message>(&self, response: M, head: Verdict, mut permit: impl Hold) -> M {
         if self.ends_at_head(&response) {
             permit.finish(head);
             return response;
@@ -111,24 +66,21 @@ impl Rules {
         match self.side {
             // A server's body takes one allocation to wrap, which is less than a tether takes.
             Side::Server => M::from_http(tracked),
-            Side::Client => M::from_http(Tethered::wrap(tracked)),
+            Side::Client => M::from_http(Tethered::wrap(tracked, self)),
         }
     }
 
-    /// Has the body fail, and free its permits, if it has not ended by the time that `limit` gives.
-    pub(crate) fn limit<M: Message>(
-        self,
-        response: M,
-        limit: impl FnOnce() -> Option<(Instant, TimedOut)>,
-    ) -> M {
-        let Some((deadline, error)) = (!self.ends_at_head(&response)).then(limit).flatten() else {
+    /// Has the body fail, and free its permits, if it takes longer than `limit` allows.
+    pub(crate) fn limit<M: Message>(&self, response: M, limit: impl FnOnce() -> BodyLimit) -> M {
+        let limit = (!self.ends_at_head(&response)).then(limit);
+        let Some(limit) = limit.filter(|it| it.deadline.is_some() || it.idle.is_some()) else {
             return response;
         };
-        if Handle::find(&response, self).is_some_and(|tether| tether.limit(deadline, &error)) {
+        if Handle::find(&response, self).is_some_and(|tether| tether.limit(&limit)) {
             return response;
         }
-        let tethered = Tethered::wrap(Tracked::wrap(response.into_http(), self, None));
-        tethered.body().limit(deadline, &error);
+        let tethered = Tethered::wrap(Tracked::wrap(response.into_http(), self, None), self);
+        tethered.body().limit(&limit);
         M::from_http(tethered)
     }
 }
@@ -156,7 +108,7 @@ macro_rules! follows_bodies {
         fn limit_body(
             &self,
             response: Self::Response,
-            limit: impl FnOnce() -> Option<(tokio::time::Instant, seawall_core::TimedOut)>,
+            limit: impl FnOnce() -> seawall_core::internal::BodyLimit,
         ) -> Self::Response {
             self.rules.limit(response, limit)
         }

@@ -1,11 +1,12 @@
 //! A [`Tracked`] body that others can reach while the reader holds it.
 //!
-//! The deadline's timer wakes the tether itself, not the reader's task. So a call that runs out of
-//! time lets go of its permits and its connection then, even if nobody is reading, and with no task
-//! spawned.
+//! Its timer wakes the tether itself, not the reader's task. So a call that runs out of time lets go
+//! of its permits and its connection then, even if nobody is reading, and with no task spawned.
+//! Before that, the timer looks at a body that nobody is reading, to learn who the slow one is.
 
 use std::collections::VecDeque;
 use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
@@ -13,14 +14,17 @@ use std::task::{Context, Poll, Wake, Waker};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use seawall_core::internal::sync::Mutex;
-use seawall_core::internal::{Alarm, contain};
-use seawall_core::{BoxError, Permit, TimedOut, Verdict};
+use seawall_core::internal::{Alarm, BodyLimit, DelayedBy, contain, is_far_past};
+use seawall_core::{BoxError, Outcome, Permit, TimedOut, Verdict};
 use tokio::time::Instant;
 
 use super::Rules;
-use super::backlog::Backlog;
+use super::framing::Framing;
+use super::reading::{Backlog, Reading};
 use super::tracked::Tracked;
-use crate::message::{AnyBody, Message, Side};
+use crate::message::{AnyBody, Message};
+
+type Item = Result<Frame<Bytes>, BoxError>;
 
 /// The response extension by which an outer layer finds the tether.
 #[derive(Clone)]
@@ -28,9 +32,9 @@ pub(super) struct Handle(Weak<dyn Reach>, Rules);
 
 impl Handle {
     /// The response's tether, unless its body is gone or is followed by other rules.
-    pub(super) fn find(response: &impl Message, rules: Rules) -> Option<Arc<dyn Reach>> {
+    pub(super) fn find(response: &impl Message, rules: &Rules) -> Option<Arc<dyn Reach>> {
         let Self(tether, its_rules) = response.extensions().get()?;
-        (*its_rules == rules).then(|| tether.upgrade())?
+        (its_rules == rules).then(|| tether.upgrade())?
     }
 }
 
@@ -41,68 +45,95 @@ pub(super) trait Reach: Send + Sync {
     fn hold(&self, permit: &mut Option<Permit>);
 
     /// False if it declines.
-    fn limit(self: Arc<Self>, deadline: Instant, error: &TimedOut) -> bool;
+    fn limit(self: Arc<Self>, limit: &BodyLimit) -> bool;
 }
 
 struct Tether<B>(Mutex<State<B>>);
 
 struct State<B> {
     slot: Slot<B>,
-    deadline: Option<(Instant, TimedOut)>,
+    /// What a look has read. The reader gets this first.
+    backlog: VecDeque<Item>,
+    /// Set while there is a limit, and the body has not ended.
+    reading: Option<Reading>,
     /// Its waker is the tether, so the two keep each other alive until this is taken.
     alarm: Option<Pin<Box<Alarm>>>,
-    reader: Reader,
+    /// When the next look is due. If the body is out then, whoever puts it back makes that look.
+    look_at: Option<Instant>,
+    reader: Option<Waker>,
 }
 
 enum Slot<B> {
     Idle(Tracked<B>),
-    Expired(TimedOut),
-    /// The whole body came in time, but had not been read by the deadline.
-    Arrived(VecDeque<Frame<Bytes>>),
-    /// Dropped, or out being polled: a body is foreign code, which never runs under the lock.
-    Empty,
+    /// Being polled: a body is foreign code, which never runs under the lock.
+    Out,
+    /// With the verdict that its permits got.
+    Expired(TimedOut, Verdict),
+    /// Dropped, or all in the backlog.
+    Gone,
 }
 
-enum Reader {
-    NotStarted,
-    Waiting(Waker),
-    /// It was handed a frame, and has not come back for the next.
-    Busy,
+impl<B> State<B> {
+    fn take_body(&mut self) -> Option<Tracked<B>> {
+        match mem::replace(&mut self.slot, Slot::Out) {
+            Slot::Idle(body) => Some(body),
+            other => {
+                self.slot = other;
+                None
+            }
+        }
+    }
+
+    fn stop_timing(&mut self) -> Option<Pin<Box<Alarm>>> {
+        (self.reading, self.look_at) = (None, None);
+        self.alarm.take()
+    }
+
+    /// Notes that the reader has polled, and returns whether a look is due. One is if the alarm has
+    /// rung, or was set while a full backlog held up the idle timeout.
+    fn note_poll(&mut self, is_ready: bool) -> bool {
+        let (backlog, Some(reading)) = (self.backlog(), &mut self.reading) else { return false };
+        let now = Instant::now();
+        reading.polled(is_ready, now);
+        let end = reading.end(backlog);
+        end.is_some_and(|(end, _)| self.look_at.is_none_or(|at| at <= now || end < at))
+    }
+
+    fn backlog(&self) -> Backlog {
+        Backlog { frames: self.backlog.len(), bytes: self.backlog.iter().map(data_len).sum() }
+    }
 }
 
 impl<B: AnyBody> Reach for Tether<B> {
     fn hold(&self, permit: &mut Option<Permit>) {
         let mut state = self.0.lock();
-        match &mut state.slot {
-            Slot::Idle(body) => {
+        match state.slot {
+            Slot::Idle(ref mut body) => {
                 if let Some(permit) = permit.take_if(|_| !body.call().has_ended()) {
                     body.call().hold(permit);
                 }
             }
-            Slot::Expired(_) => {
+            Slot::Expired(_, verdict) => {
                 drop(state);
-                permit.take().iter_mut().for_each(|permit| permit.record(Verdict::TIMEOUT));
+                permit.take().iter_mut().for_each(|permit| permit.record(verdict));
             }
-            Slot::Arrived(_) | Slot::Empty => {}
+            Slot::Out | Slot::Gone => {}
         }
     }
 
-    fn limit(self: Arc<Self>, deadline: Instant, error: &TimedOut) -> bool {
-        let mut state = self.0.lock();
-        let open =
-            if let Slot::Idle(body) = &mut state.slot { !body.call().has_ended() } else { false };
-        if !open || state.deadline.as_ref().is_some_and(|(earlier, _)| *earlier <= deadline) {
-            return open;
+    fn limit(self: Arc<Self>, limit: &BodyLimit) -> bool {
+        let (now, mut state) = (Instant::now(), self.0.lock());
+        let Slot::Idle(body) = &mut state.slot else { return false };
+        if body.call().has_ended() {
+            return false;
         }
-        state.deadline = Some((deadline, error.clone()));
+        let (side, backlog) = (body.call().framing().side, state.backlog());
+        let reading = state.reading.get_or_insert_with(|| Reading::new(side, now));
+        reading.add_limit(limit);
+        state.look_at = reading.next_look(backlog, false, now);
         drop(state);
-
-        let mut alarm = Box::pin(Alarm::at(Some(deadline)));
-        let waker = Waker::from(Arc::clone(&self));
-        if alarm.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
-            self.expire_if_due();
-        } else {
-            let _replaced = self.0.lock().alarm.replace(alarm);
+        if !self.set_alarm() {
+            self.look();
         }
         true
     }
@@ -110,69 +141,165 @@ impl<B: AnyBody> Reach for Tether<B> {
 
 impl<B: AnyBody> Wake for Tether<B> {
     fn wake(self: Arc<Self>) {
-        self.expire_if_due();
+        // A runtime that is shutting down wakes every timer, and can set no other.
+        if self.0.lock().look_at.is_some_and(|at| at <= Instant::now()) {
+            contain(|| self.look());
+        }
     }
 }
 
 impl<B: AnyBody> Tether<B> {
-    fn expire_if_due(&self) {
+    /// Sets the alarm for the next look. False if that is due already.
+    fn set_alarm(self: &Arc<Self>) -> bool {
+        let Some(at) = self.0.lock().look_at else { return true };
+        let mut alarm = Box::pin(Alarm::at(Some(at)));
+        if at <= Instant::now()
+            || alarm.as_mut().poll(&mut Context::from_waker(&Arc::clone(self).into())).is_ready()
+        {
+            return false;
+        }
         let mut state = self.0.lock();
-        let due = state.deadline.as_ref().filter(|(at, _)| *at <= Instant::now());
-        let Some((_, error)) = due.cloned() else { return };
-        // A reader that has the body out looks at the deadline when it puts it back.
-        let mut body = match mem::replace(&mut state.slot, Slot::Expired(error)) {
-            Slot::Idle(body) => body,
-            other => return state.slot = other,
-        };
-        let reader = mem::replace(&mut state.reader, Reader::NotStarted);
-        let _alarm = state.alarm.take();
+        // The body may have ended meanwhile, or another look have set an alarm of its own.
+        let _replaced =
+            if state.look_at == Some(at) { state.alarm.replace(alarm) } else { Some(alarm) };
+        drop(state);
+        true
+    }
+
+    /// Reads ahead if nobody else is reading, and ends a body that has run out of time.
+    fn look(self: &Arc<Self>) {
+        while self.look_once() && !self.set_alarm() {}
+    }
+
+    /// Returns whether there is to be another look.
+    fn look_once(&self) -> bool {
+        let (now, mut state) = (Instant::now(), self.0.lock());
+        let (backlog, due) = (state.backlog(), state.look_at);
+        let Some(reading) = &mut state.reading else { return false };
+        reading.check_reader(now);
+        let reads = reading.should_look(backlog, now);
+        let Some(mut body) = state.take_body() else { return false };
         drop(state);
 
-        // A slow reader must not trip a breaker, whether it is our caller or a remote client.
-        let backlog = match (&reader, body.call().rules().side) {
-            (Reader::Waiting(_), _) => Backlog::None,
-            (Reader::Busy, Side::Server) => Backlog::Some,
-            (Reader::NotStarted, Side::Server) => Backlog::of(&mut body, true),
-            (_, Side::Client) => Backlog::of(&mut body, matches!(reader, Reader::Busy)),
-        };
-        match backlog {
-            Backlog::None => body.call().record(Verdict::TIMEOUT),
-            Backlog::Some => {}
-            Backlog::Whole(frames) => self.0.lock().slot = Slot::Arrived(frames),
+        let frames = if reads { read_ahead(&mut body, backlog) } else { Vec::new() };
+        let (found, has_ended) = (!frames.is_empty(), body.call().has_ended());
+
+        let mut state = self.0.lock();
+        state.backlog.extend(frames);
+        let (backlog, mut ended) = (state.backlog(), None);
+        let State { slot, reading, look_at, .. } = &mut *state;
+        match reading.as_mut().filter(|_| !has_ended) {
+            None => (*slot, ended) = (Slot::Gone, Some((body, None))),
+            Some(reading) => {
+                if found {
+                    reading.heard(now);
+                }
+                if let Some((_, error)) = reading.end(backlog).filter(|(at, _)| *at <= now) {
+                    let (error, verdict) = if due.is_some_and(is_far_past) {
+                        let error = error.clone().delayed_by(DelayedBy::Process);
+                        (error, Some(Outcome::Ignored.into()))
+                    } else {
+                        (
+                            error.clone(),
+                            reading
+                                .blames_dependency(backlog, error, now)
+                                .then_some(Verdict::TIMEOUT),
+                        )
+                    };
+                    *slot = Slot::Expired(error, verdict.unwrap_or(Outcome::Success.into()));
+                    ended = Some((body, verdict));
+                } else {
+                    (*slot, *look_at) = (Slot::Idle(body), reading.next_look(backlog, found, now));
+                }
+            }
         }
-        contain(|| drop(body));
-        if let Reader::Waiting(waker) = reader {
-            waker.wake();
+        let _alarm = ended.is_some().then(|| state.stop_timing());
+        // One that came while the body was out has left its waker with nobody else. One that has long
+        // been waiting shows by coming back that it still is.
+        let reader = state.reader.take();
+        drop(state);
+
+        let goes_on = ended.is_none();
+        if let Some((mut body, verdict)) = ended {
+            contain(move || verdict.into_iter().for_each(|verdict| body.call().time_out(verdict)));
         }
+        reader.into_iter().for_each(Waker::wake);
+        goes_on
     }
 }
 
+/// Reads what is ready, without waiting, until the backlog is full.
+fn read_ahead<B: AnyBody>(body: &mut Tracked<B>, mut backlog: Backlog) -> Vec<Item> {
+    let (mut frames, cx) = (Vec::new(), &mut Context::from_waker(Waker::noop()));
+    while !backlog.is_full() && !body.call().has_ended() {
+        // This runs in the runtime's timer, which a body's panic must not reach.
+        let polled = catch_unwind(AssertUnwindSafe(|| Pin::new(&mut *body).poll_frame(cx)));
+        let Poll::Ready(Some(frame)) =
+            polled.unwrap_or_else(|_| Poll::Ready(Some(Err("the body panicked".into()))))
+        else {
+            break;
+        };
+        backlog = Backlog { frames: backlog.frames + 1, bytes: backlog.bytes + data_len(&frame) };
+        frames.push(frame);
+    }
+    frames
+}
+
+fn data_len(frame: &Item) -> usize {
+    frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, Bytes::len)
+}
+
 /// The reader's end of a tether.
-pub(super) struct Tethered<B> {
+pub(super) struct Tethered<B: AnyBody> {
     tether: Arc<Tether<B>>,
-    rules: Rules,
+    framing: Framing,
     size_hint: SizeHint,
     is_end_stream: bool,
 }
 
 impl<B: AnyBody> Tethered<B> {
-    pub(super) fn wrap(response: http::Response<Tracked<B>>) -> http::Response<Self> {
+    pub(super) fn wrap(
+        response: http::Response<Tracked<B>>,
+        rules: &Rules,
+    ) -> http::Response<Self> {
         let (mut parts, mut body) = response.into_parts();
         let (size_hint, is_end_stream) = (body.size_hint(), body.is_end_stream());
-        let rules = body.call().rules();
-        let state = State {
+        let framing = body.call().framing().clone();
+        let tether = Arc::new(Tether(Mutex::new(State {
             slot: Slot::Idle(body),
-            deadline: None,
+            backlog: VecDeque::new(),
+            reading: None,
             alarm: None,
-            reader: Reader::NotStarted,
-        };
-        let tether = Arc::new(Tether(Mutex::new(state)));
-        parts.extensions.insert(Handle(Arc::<Tether<B>>::downgrade(&tether), rules));
-        http::Response::from_parts(parts, Self { tether, rules, size_hint, is_end_stream })
+            look_at: None,
+            reader: None,
+        })));
+        parts.extensions.insert(Handle(Arc::<Tether<B>>::downgrade(&tether), rules.clone()));
+        http::Response::from_parts(parts, Self { tether, framing, size_hint, is_end_stream })
     }
 
-    pub(super) fn limit(&self, deadline: Instant, error: &TimedOut) {
-        Arc::clone(&self.tether).limit(deadline, error);
+    pub(super) fn limit(&self, limit: &BodyLimit) {
+        Arc::clone(&self.tether).limit(limit);
+    }
+
+    /// Polls the body itself, which the caller has taken out, and puts it back.
+    fn poll_body(&mut self, mut body: Tracked<B>, cx: &mut Context<'_>) -> Poll<Option<Item>> {
+        let frame = Pin::new(&mut body).poll_frame(cx);
+        (self.size_hint, self.is_end_stream) = (body.size_hint(), body.is_end_stream());
+        let (has_ended, waker) =
+            (body.call().has_ended(), frame.is_pending().then(|| cx.waker().clone()));
+
+        let mut state = self.tether.0.lock();
+        let _alarm = has_ended.then(|| state.stop_timing());
+        let _earlier = mem::replace(&mut state.reader, waker);
+        let is_due = state.note_poll(frame.is_ready());
+        // This only writes down a time, so it may run under the lock.
+        body.call().reader_waits(state.reading.as_ref().and_then(Reading::waiting_since));
+        state.slot = Slot::Idle(body);
+        drop(state);
+        if is_due {
+            self.tether.look();
+        }
+        frame
     }
 }
 
@@ -180,42 +307,36 @@ impl<B: AnyBody> Body for Tethered<B> {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let this = self.get_mut();
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Item>> {
+        let (this, waker) = (self.get_mut(), cx.waker().clone());
         let mut state = this.tether.0.lock();
-        let mut body = match mem::replace(&mut state.slot, Slot::Empty) {
-            Slot::Idle(body) => body,
-            Slot::Expired(error) => return Poll::Ready(Some(this.rules.expired(error))),
-            Slot::Arrived(mut frames) => {
-                let frame = frames.pop_front();
-                (this.size_hint, this.is_end_stream) = (SizeHint::new(), frames.is_empty());
-                state.slot = Slot::Arrived(frames);
-                return Poll::Ready(frame.map(Ok));
+        if let Slot::Expired(error, _) = &state.slot {
+            let error = error.clone();
+            let _unread = mem::take(&mut state.backlog);
+            state.slot = Slot::Gone;
+            drop(state);
+            return Poll::Ready(Some(this.framing.expired(error)));
+        }
+        if let Some(frame) = state.backlog.pop_front() {
+            let is_due = state.note_poll(true);
+            this.is_end_stream = state.backlog.is_empty() && matches!(state.slot, Slot::Gone);
+            let left =
+                this.size_hint.exact().map(|left| left.saturating_sub(data_len(&frame) as u64));
+            this.size_hint = left.map_or_else(SizeHint::new, SizeHint::with_exact);
+            drop(state);
+            if is_due {
+                this.tether.look();
             }
-            Slot::Empty => return Poll::Ready(None),
+            return Poll::Ready(Some(frame));
+        }
+        let Some(body) = state.take_body() else {
+            let _earlier = state.reader.replace(waker);
+            let polled = if let Slot::Out = state.slot { Poll::Pending } else { Poll::Ready(None) };
+            drop(state);
+            return polled;
         };
         drop(state);
-
-        let frame = Pin::new(&mut body).poll_frame(cx);
-        (this.size_hint, this.is_end_stream) = (body.size_hint(), body.is_end_stream());
-        let ended = body.call().has_ended();
-        let reader =
-            if frame.is_ready() { Reader::Busy } else { Reader::Waiting(cx.waker().clone()) };
-
-        let mut state = this.tether.0.lock();
-        state.slot = Slot::Idle(body);
-        let _earlier = mem::replace(&mut state.reader, reader);
-        let _alarm = state.alarm.take_if(|_| ended);
-        state.deadline.take_if(|_| ended);
-        let has_deadline = state.deadline.is_some();
-        drop(state);
-        if has_deadline {
-            this.tether.expire_if_due();
-        }
-        frame
+        this.poll_body(body, cx)
     }
 
     fn is_end_stream(&self) -> bool {
@@ -227,10 +348,21 @@ impl<B: AnyBody> Body for Tethered<B> {
     }
 }
 
-impl<B> Drop for Tethered<B> {
+impl<B: AnyBody> Drop for Tethered<B> {
     fn drop(&mut self) {
         let mut state = self.tether.0.lock();
-        let _held = (mem::replace(&mut state.slot, Slot::Empty), state.alarm.take());
+        let was_waiting = state
+            .reading
+            .as_ref()
+            .is_some_and(|it| it.waiting_since().is_some() && !it.is_stream())
+            && !state.look_at.is_some_and(is_far_past);
+        let (slot, _alarm) = (mem::replace(&mut state.slot, Slot::Gone), state.stop_timing());
         drop(state);
+        // What it was waiting for may have come since.
+        if let (Slot::Idle(mut body), true) = (slot, was_waiting)
+            && read_ahead(&mut body, Backlog::default()).is_empty()
+        {
+            body.call().abandon();
+        }
     }
 }

@@ -3,12 +3,13 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use seawall_core::internal::on_panic;
+use seawall_core::internal::{Ending, on_panic};
 use seawall_core::{BoxError, Outcome, Permit, Verdict};
 use smallvec::SmallVec;
+use tokio::time::Instant;
 
-use super::{Ending, Rules};
-use crate::judge::judge_error;
+use super::Rules;
+use super::framing::{End, Framing};
 use crate::message::{AnyBody, declared_len};
 
 /// A body that holds its call's permits until it ends.
@@ -23,7 +24,7 @@ pub(super) struct Tracked<B> {
 pub(super) struct Call {
     /// Room for a breaker's and a bulkhead's. Any whose head was not a success has its verdict.
     permits: SmallVec<[Permit; 2]>,
-    rules: Rules,
+    framing: Framing,
     /// What is left of the declared length.
     remaining: Option<u64>,
     read_any: bool,
@@ -33,15 +34,16 @@ pub(super) struct Call {
 impl<B: AnyBody> Tracked<B> {
     pub(super) fn wrap(
         response: http::Response<B>,
-        rules: Rules,
+        rules: &Rules,
         permit: Option<Permit>,
     ) -> http::Response<Self> {
-        let remaining = declared_len(&response).filter(|_| rules.ends_at_length());
+        let framing = Framing::of(rules, response.headers());
+        let remaining = declared_len(&response).filter(|_| framing.ends_at_length());
         let permits = SmallVec::new();
-        let mut call = Call { permits, rules, remaining, read_any: false, ended: false };
+        let mut call = Call { permits, framing, remaining, read_any: false, ended: false };
         permit.into_iter().for_each(|permit| call.hold(permit));
         if response.body().is_end_stream() {
-            call.end(rules.verdict(Ending::Ended(None)));
+            call.end(call.framing.judge(End::Whole(None)));
         }
         response.map(|body| Self { body, call })
     }
@@ -52,8 +54,8 @@ impl<B: AnyBody> Tracked<B> {
 }
 
 impl Call {
-    pub(super) fn rules(&self) -> Rules {
-        self.rules
+    pub(super) fn framing(&self) -> &Framing {
+        &self.framing
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -69,7 +71,31 @@ impl Call {
         self.permits.iter_mut().for_each(|permit| permit.record(verdict));
     }
 
+    /// Tells the permits since when the reader has been waiting, or with `None` that it no longer is.
+    pub(super) fn reader_waits(&mut self, since: Option<Instant>) {
+        self.permits.iter_mut().for_each(|permit| permit.reader_waits(since));
+    }
+
+    /// Its time has run out, and the dependency or a pause of ours is to blame.
+    pub(super) fn time_out(&mut self, verdict: Verdict) {
+        self.record(if verdict.is_timeout() { self.framing.judge_timeout() } else { verdict });
+    }
+
+    /// The reader is leaving while the dependency still has nothing for it.
+    pub(super) fn abandon(&mut self) {
+        if !self.framing.may_be_quiet(self.read_any) {
+            self.record(self.judge_drop().ended(Ending::Abandoned));
+        }
+    }
+
+    fn judge_drop(&self) -> Verdict {
+        self.framing.judge(if self.read_any { End::DroppedMidway } else { End::DroppedUnread })
+    }
+
     fn end(&mut self, verdict: Verdict) {
+        if verdict.outcome() == Outcome::Success {
+            self.reader_waits(None);
+        }
         self.record(verdict);
         self.permits.clear();
         self.ended = true;
@@ -78,26 +104,26 @@ impl Call {
     fn see(&mut self, frame: Option<&Result<Frame<Bytes>, BoxError>>, is_last: bool) {
         let frame = match frame.map(Result::as_ref).transpose() {
             Ok(frame) => frame,
-            Err(error) => return self.end(judge_error(&**error)),
+            Err(error) => return self.end(self.framing.judge(End::Broken(error))),
         };
         if let Some(data) = frame.and_then(Frame::data_ref) {
             self.read_any = true;
+            self.framing.judge_data(data).into_iter().for_each(|verdict| self.record(verdict));
             self.remaining = self.remaining.map(|left| left.saturating_sub(data.len() as u64));
             if !is_last && self.remaining != Some(0) {
                 return;
             }
         }
-        self.end(self.rules.verdict(match self.remaining {
-            Some(1..) => Ending::Short,
-            _ => Ending::Ended(frame.and_then(Frame::trailers_ref)),
+        self.end(self.framing.judge(match self.remaining {
+            Some(1..) => End::Short,
+            _ => End::Whole(frame.and_then(Frame::trailers_ref)),
         }));
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        let ending = if self.read_any { Ending::DroppedMidway } else { Ending::DroppedUnread };
-        self.record(self.rules.verdict(ending));
+        self.record(self.judge_drop());
     }
 }
 

@@ -64,4 +64,6 @@ pub(super) static DOWNSTREAM: Keys = keys! {
         "any_method" => value!(bool, retries.any_method),
         "seed" => value!(Unset<u64>, retries.seed),
     }),
+    "idle_timeout" => value!(OrOff<Time>, call.idle_timeout)
+        .listed_if(|draft| draft.call.idle_timeout.is_some()),
 };

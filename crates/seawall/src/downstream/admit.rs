@@ -18,7 +18,7 @@ use seawall_core::internal::{Gate, poll_yield};
 use tokio::time::Instant;
 
 use super::Parts;
-use super::send::Sent;
+use super::sent::Sent;
 use super::settings::Terms;
 use super::settle::Permits;
 
@@ -121,7 +121,7 @@ impl Admitting {
             parts.circuit().enter(&mut permits.breaker)?;
             parts.bulkhead.start(slot, &mut permits.bulkhead);
         }
-        (permits.sent, permits.is_short) = (Some(Sent { at: now, time }), is_short);
+        permits.sent = Some(Sent::new(now, time, is_short));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use seawall_core::internal::on_panic;
+use seawall_core::internal::{Watched, on_panic};
 use seawall_core::protocol::TimesOut;
 use seawall_core::{Outcome, Verdict};
 
@@ -31,9 +31,14 @@ pub(super) struct Attempt<F> {
 impl<F> Attempt<F> {
     /// Takes a permit or a place in line now. `work` is not polled until this is, and is admitted.
     #[inline(always)]
-    pub(super) fn start(downstream: Downstream, terms: Terms, work: F) -> Self {
+    pub(super) fn start(
+        downstream: Downstream,
+        terms: Terms,
+        request: Option<Watched>,
+        work: F,
+    ) -> Self {
         let admitting = Admitting::start(&downstream.0, &terms);
-        let permits = Permits::new(downstream, admitting.slot());
+        let permits = Permits::new(downstream, admitting.slot(), request);
         Self {
             sending: Sending::new(work),
             admitting: Some(admitting),
@@ -49,6 +54,10 @@ impl<F> Attempt<F> {
 
     pub(super) fn terms(&self) -> Terms {
         self.terms
+    }
+
+    pub(super) fn is_admitting(&self) -> bool {
+        self.admitting.is_some()
     }
 
     pub(super) fn verdict(&self) -> Verdict {
@@ -73,12 +82,19 @@ impl<F> Attempt<F> {
             *this.admitting = None;
             if let Err(rejected) = admitted {
                 sending.cancel();
-                return Poll::Ready(protocol.reject(rejected));
+                let mut result = protocol.reject(rejected);
+                permits.request.iter().for_each(|request| protocol.amend(&mut result, request));
+                return Poll::Ready(result);
             }
         }
 
-        let sent = permits.sent.expect("polled after completion");
-        let result = ready!(permits.supervise(|name| sending.poll(protocol, sent, name, cx)));
+        let send = |permits: &mut Permits| sending.poll(protocol, permits, this.terms, cx);
+        let mut result = ready!(permits.supervise(send));
+        if let Some(request) = &permits.request
+            && (result.is_err() || permits.sent.as_ref().is_some_and(|sent| sent.has_timed_out))
+        {
+            protocol.amend(&mut result, request);
+        }
 
         // The permits are freed even if the user's classifier panics.
         *this.verdict = on_panic(|| protocol.verdict(&result), || permits.release());

@@ -54,6 +54,13 @@ impl DownstreamBuilder {
         self
     }
 
+    /// For event streams and downloads. The [`timeout`](Self::timeout) then ends at the head. The body
+    /// keeps its permit and may last for ever, but fails if it is silent for this long. Default: none.
+    pub fn idle_timeout(mut self, idle_timeout: Duration) -> Self {
+        self.call.idle_timeout = Some(idle_timeout);
+        self
+    }
+
     /// The time for a whole call: queueing, attempts and the waits between them. Default: no bound
     /// beyond their own.
     pub fn deadline(mut self, deadline: Duration) -> Self {

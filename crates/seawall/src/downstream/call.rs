@@ -1,9 +1,11 @@
 //! Drives the attempts of one call. Every way of calling a downstream comes through here.
 
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
+use seawall_core::internal::Ending;
 use seawall_core::protocol::{Protocol, TimesOut};
 use tokio::time::{Sleep, sleep_until};
 use tower::Service;
@@ -13,7 +15,7 @@ use tower::util::Oneshot;
 use super::Downstream;
 use super::attempt::Attempt;
 use super::settings::{CallSettings, Terms};
-use crate::retry::{History, Replay, ReplayByProtocol};
+use crate::retry::{History, Replay, ReplayByProtocol, Spare};
 
 /// A call through a [`DownstreamService`](super::DownstreamService). Dropping it cancels the call.
 #[pin_project]
@@ -36,10 +38,12 @@ struct Retry<S: Service<Req>, Req, P: TimesOut<S::Response, S::Error>, C> {
     service: S,
     replay: C,
     /// A copy of the request, made before the last attempt was sent.
-    request: Option<Req>,
+    spare: Option<Spare<Req>>,
     history: History<P, P::Response>,
     /// Set between a failure and the next attempt.
     backoff: Option<Pin<Box<Sleep>>>,
+    /// Whether the attempt is a retry that has been paid for, and not yet sent.
+    is_unsent: bool,
 }
 
 impl<S, Req, P, C> DownstreamFuture<S, Req, P, C>
@@ -55,7 +59,7 @@ where
         protocol: &P,
         replay: &C,
         service: &S,
-        request: Req,
+        mut request: Req,
     ) -> Self {
         let (terms, retry) = match downstream.0.settings.plain_terms() {
             Some(terms) => (terms, None),
@@ -63,12 +67,13 @@ where
                 let settings = downstream.0.settings.get();
                 (
                     settings.terms(),
-                    Retry::new(&downstream, &settings, protocol, replay, service, &request),
+                    Retry::new(&downstream, &settings, protocol, replay, service, &mut request),
                 )
             }
         };
+        let watched = replay.watch(protocol, &mut request);
         let (work, protocol) = (Oneshot::new(service.clone(), request), protocol.clone());
-        Self { attempt: Attempt::start(downstream, terms, work), retry, protocol }
+        Self { attempt: Attempt::start(downstream, terms, watched, work), retry, protocol }
     }
 }
 
@@ -104,16 +109,17 @@ where
         protocol: &P,
         replay: &C,
         service: &S,
-        request: &Req,
+        request: &mut Req,
     ) -> Option<Box<Self>> {
         let retries = settings.retries?;
         downstream.0.budget.deposit();
         Some(Box::new(Self {
-            request: Some(replay.copy(protocol, request, retries.any_method)?),
+            spare: Some(Spare::of(request, protocol, replay, retries.any_method)?),
             service: service.clone(),
             replay: replay.clone(),
             history: History::new(retries),
             backoff: None,
+            is_unsent: false,
         }))
     }
 
@@ -128,15 +134,30 @@ where
         loop {
             if let Some(backoff) = &mut self.backoff {
                 ready!(backoff.as_mut().poll(cx));
-                let next = self.next_attempt(protocol, attempt.downstream(), attempt.terms());
+                let (downstream, terms) = (attempt.downstream(), attempt.terms());
+                if let Some(at) = self.history.wait_for(downstream.breaker(), terms.deadline) {
+                    backoff.as_mut().reset(at);
+                    continue;
+                }
+                let next = self.next_attempt(protocol, downstream, terms);
                 attempt.set(next);
             }
-            let result = ready!(attempt.as_mut().poll(protocol, cx));
-            if protocol.rejection(&result).is_some() {
+            // The request is dropped in the poll that ends the attempt, so ask before that.
+            let was_untouched = self.spare.as_ref().is_some_and(Spare::is_untouched);
+            let polled = attempt.as_mut().poll(protocol, cx);
+            let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().deadline);
+            let is_rejected =
+                matches!(&polled, Poll::Ready(it) if protocol.rejection(it).is_some());
+            if !attempt.is_admitting() && mem::take(&mut self.is_unsent) {
+                budget.settle(!is_rejected);
+            }
+            let result = ready!(polled);
+            if is_rejected {
                 return Poll::Ready(self.history.take_failure().unwrap_or(result));
             }
-            let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().deadline);
-            let can_repeat = || self.request.is_some();
+            let was_sent = !was_untouched || attempt.verdict().ending() != Ending::Unconnected;
+            let can_repeat =
+                || self.spare.as_ref().is_some_and(|it| it.is_repeatable() || !was_sent);
             let Some(at) = self.history.retry_at(attempt.verdict(), budget, deadline, can_repeat)
             else {
                 return Poll::Ready(result);
@@ -152,11 +173,13 @@ where
         downstream: &Downstream,
         terms: Terms,
     ) -> Attempt<Oneshot<S, Req>> {
-        self.backoff = None;
-        let request = self.request.take().expect("only a request with a copy is retried");
-        self.request = self.replay.copy(protocol, &request, self.history.retries.any_method);
+        (self.backoff, self.is_unsent) = (None, true);
+        let mut request = self.spare.take().expect("only a request with a copy is retried").request;
+        self.spare =
+            Spare::of(&mut request, protocol, &self.replay, self.history.retries.any_method);
+        let watched = self.replay.watch(protocol, &mut request);
         let work = Oneshot::new(self.service.clone(), request);
-        Attempt::start(downstream.clone(), terms, work)
+        Attempt::start(downstream.clone(), terms, watched, work)
     }
 }
 
@@ -214,7 +237,7 @@ where
             };
             let settings = &downstream.0.settings;
             let terms = settings.plain_terms().unwrap_or_else(|| settings.get().terms());
-            let attempt = Attempt::start(downstream, terms, future);
+            let attempt = Attempt::start(downstream, terms, None, future);
             this.state.set(Run::Started(attempt));
         }
     }

@@ -8,7 +8,7 @@ use seawall_core::{Keyable, Keyed, KeyedFuture, PerKey};
 use tower::Service;
 
 use super::{Downstream, DownstreamFuture, DownstreamLayer, DownstreamSnapshot};
-use crate::retry::{Replay, ReplayByProtocol, ReplayWith};
+use crate::retry::{Replay, ReplayByProtocol, ReplayWith, Watching};
 
 impl Sealed for Downstream {}
 
@@ -66,6 +66,14 @@ impl<P, Req> KeyedDownstreamLayer<P, Req> {
             keys: self.keys,
             replay: ReplayWith::new(copy),
         }
+    }
+}
+
+impl<P, Req, C> KeyedDownstreamLayer<P, Req, C> {
+    /// As [`DownstreamLayer::watch_requests`].
+    pub fn watch_requests(self) -> KeyedDownstreamLayer<P, Req, Watching<C>> {
+        let Self { protocol, keys, replay } = self;
+        KeyedDownstreamLayer { protocol, keys, replay: Watching(replay) }
     }
 }
 

@@ -28,6 +28,12 @@ const BUCKETS: usize = 27 << PRECISION_BITS;
 const GENERATION: Duration = Duration::from_secs(5 * 60);
 const GENERATION_SUCCESSES: u32 = 100;
 
+/// Fewer say too little about how long a success may take.
+const ENOUGH_SUCCESSES: u32 = 5;
+
+/// The time of the last success is kept to within this, so that few healthy calls write it.
+const LAST_SUCCESS_NANOS: u64 = 1_000_000;
+
 /// How long a [`Downstream`](crate::Downstream)'s attempts have lately taken, from being sent until
 /// their head came.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +46,8 @@ pub struct LatencySnapshot {
     pub p50: Option<Duration>,
     /// Their 99th percentile, as closely.
     pub p99: Option<Duration>,
-    /// The slowest success of at least the last 5 minutes and 100 successes. Each key has its own.
+    /// The longest that a success was kept waiting, for its head or for a part of its body, in at least
+    /// the last 5 minutes and 100 successes. Time spent uploading is left out. Each key has its own.
     pub slowest_success: Option<Duration>,
 }
 
@@ -60,16 +67,33 @@ impl Latencies {
         Self { attempts: Arc::clone(&self.attempts), successes: Successes::default(), ..*self }
     }
 
-    /// Counts an attempt that ends now.
+    pub(super) fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    /// Counts an attempt whose head or end has come `now`, and returns that by this clock.
     #[inline]
-    pub(super) fn record(&self, sent: Instant, succeeded: bool) {
-        let now = Instant::now();
-        let (latency, now) =
-            (now.into_std().duration_since(sent.into_std()).as_nanos() as u64, self.clock.at(now));
-        self.attempts.get_or_init(Histogram::new).record(latency, now);
-        if succeeded {
-            self.successes.record(latency, now);
-        }
+    pub(super) fn record(&self, latency: Time, now: Instant) -> Time {
+        let now = self.clock.at(now);
+        self.attempts.get_or_init(Histogram::new).record(latency.nanos_since(Time::ZERO), now);
+        now
+    }
+
+    /// Counts a whole success, in which the dependency was never silent for longer than `silence`.
+    #[inline]
+    pub(super) fn record_success(&self, silence: Time, now: Time) {
+        self.successes.record(silence.nanos_since(Time::ZERO), now);
+    }
+
+    /// The slowest recent success, if there have been enough to go by.
+    pub(super) fn known_slowest(&self) -> Option<Duration> {
+        let Successes { slowest: [_, previous], count, .. } = &self.successes;
+        let is_known = count.load(Relaxed) >= ENOUGH_SUCCESSES || previous.load(Relaxed) > 0;
+        self.successes.slowest().filter(|_| is_known)
+    }
+
+    pub(super) fn has_succeeded_since(&self, then: Instant) -> bool {
+        self.successes.last.load(Relaxed) > self.clock.at(then).nanos_since(Time::ZERO)
     }
 
     pub(super) fn snapshot(&self) -> LatencySnapshot {
@@ -157,6 +181,8 @@ struct Successes {
     count: AtomicU32,
     /// When this generation may end, in nanoseconds.
     ends: AtomicU64,
+    /// When the last one ended, in nanoseconds.
+    last: AtomicU64,
 }
 
 impl Successes {
@@ -169,6 +195,9 @@ impl Successes {
         }
         if nanos >= current.load(Relaxed) {
             current.fetch_max(nanos.saturating_add(1), Relaxed);
+        }
+        if now.nanos_since(Time::ZERO) >= self.last.load(Relaxed) + LAST_SUCCESS_NANOS {
+            self.last.fetch_max(now.nanos_since(Time::ZERO), Relaxed);
         }
     }
 

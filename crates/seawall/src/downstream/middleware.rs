@@ -7,7 +7,7 @@ use http::Extensions;
 use reqwest::{Request, Response};
 use reqwest_middleware::{Error, Middleware, Next, Result};
 use seawall_core::{BoxError, Rejected, TimedOut};
-use seawall_http::Reqwest;
+use seawall_http::{FailedResponse, Reqwest};
 use tokio::sync::Mutex;
 
 use super::{Downstream, DownstreamFuture, DownstreamLayer, KeyedDownstreamLayer};
@@ -88,5 +88,6 @@ fn unbox(error: BoxError) -> Error {
     (error.downcast::<Error>().map(|error| *error))
         .or_else(|error| error.downcast::<Rejected>().map(|error| Error::middleware(*error)))
         .or_else(|error| error.downcast::<TimedOut>().map(|error| Error::middleware(*error)))
+        .or_else(|error| error.downcast::<FailedResponse>().map(|error| Error::middleware(*error)))
         .unwrap_or_else(|error| Error::middleware(io::Error::other(error)))
 }

@@ -5,13 +5,14 @@
 //! 1. [`settings`]: who owns each, and the copy that a call takes.
 //! 2. [`call`]: drives a call's attempts. [`attempt`] takes each of them through the rest.
 //! 3. [`admit`]: the deadline, an open breaker, the bulkhead, and the breaker's permit.
-//! 4. [`send`]: readiness and the call itself, under the timeout.
-//! 5. [`settle`]: the verdict, the permits and the [`latency`].
+//! 4. [`send`]: readiness and the call itself, under the timeout. [`sent`] notes what is seen meanwhile.
+//! 5. [`settle`]: the verdict, whose fault it was ([`blame`]), the permits and the [`latency`].
 //!
 //! [`service`], [`keyed`] and `middleware` only start calls. [`control`] changes a running downstream.
 
 mod admit;
 mod attempt;
+mod blame;
 mod builder;
 mod call;
 mod control;
@@ -20,6 +21,7 @@ mod latency;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
 mod send;
+mod sent;
 mod service;
 mod settings;
 mod settle;
@@ -211,9 +213,9 @@ pub struct DownstreamSnapshot {
     pub timeout: Duration,
     /// How long its recent attempts took.
     pub latency: LatencySnapshot,
-    /// Retries that the budget allowed.
+    /// Retries that were sent.
     pub retries: u64,
-    /// Retries that it refused.
+    /// Retries that the budget refused.
     pub retries_over_budget: u64,
     /// Calls that a fallback answered, if one counts in [`Downstream::fallback_counter`].
     pub fallbacks_answered: u64,

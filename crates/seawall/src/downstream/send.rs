@@ -6,24 +6,22 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use pin_project::pin_project;
-use seawall_core::TimedOut;
-use seawall_core::internal::{Alarm, deadline_after};
+use seawall_core::internal::{Alarm, BodyLimit, DelayedBy};
 use seawall_core::protocol::TimesOut;
+use seawall_core::{TimedOut, Verdict};
 use tokio::time::Instant;
 
-/// When an attempt was sent, and how long it was given.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Sent {
-    pub(super) at: Instant,
-    pub(super) time: Duration,
-}
+use super::blame::{End, Fault, whose_fault};
+use super::sent::{Sent, upload_of};
+use super::settings::Terms;
+use super::settle::Permits;
 
 #[pin_project]
 pub(super) struct Sending<F> {
     /// `None` once it has ended. What it holds is freed then, even if the caller keeps the future.
     #[pin]
     work: Option<F>,
-    /// Set when the work first has to wait.
+    /// Set when the work first has to wait, for the next [look](super::sent) or the timeout.
     #[pin]
     alarm: Alarm,
 }
@@ -42,8 +40,8 @@ impl<F> Sending<F> {
     pub(super) fn poll<P, T, E>(
         self: Pin<&mut Self>,
         protocol: &P,
-        sent: Sent,
-        name: &Arc<str>,
+        permits: &mut Permits,
+        terms: &Terms,
         cx: &mut Context<'_>,
     ) -> Poll<Result<P::Response, P::Error>>
     where
@@ -51,27 +49,105 @@ impl<F> Sending<F> {
         P: TimesOut<T, E>,
     {
         let mut this = self.project();
-        let deadline = || deadline_after(sent.at, sent.time);
-        let timed_out = || TimedOut::named(Arc::clone(name), sent.time);
-
         let work = this.work.as_mut().as_pin_mut().expect("polled after completion");
         let result = match work.poll(cx) {
             Poll::Ready(result) => {
-                let limit = || Some((deadline()?, timed_out()));
+                let limit = || permits.body_limit(terms);
                 protocol.wrap(result).map(|response| protocol.limit_body(response, limit))
             }
-            Poll::Pending => {
-                if this.alarm.deadline().is_none() {
-                    this.alarm.set(Alarm::at(deadline()));
-                }
-                ready!(this.alarm.as_mut().poll(cx));
-                protocol.time_out(timed_out())
-            }
+            Poll::Pending => protocol.time_out(ready!(permits.wait(this.alarm.as_mut(), cx))),
         };
         this.work.set(None);
-        if this.alarm.deadline().is_some() {
+        if let Some(due) = this.alarm.deadline() {
+            permits.sent().check_pause(due);
             this.alarm.set(Alarm::at(None));
         }
         Poll::Ready(result)
+    }
+}
+
+impl Permits {
+    #[inline]
+    fn sent(&mut self) -> &mut Sent {
+        self.sent.as_mut().expect("polled after completion")
+    }
+
+    fn timed_out(&self, time: Duration) -> TimedOut {
+        TimedOut::named(Arc::clone(&self.downstream.0.name), time)
+    }
+
+    /// With an idle timeout, only the call's deadline still bounds the whole body.
+    fn body_limit(&mut self, terms: &Terms) -> BodyLimit {
+        let sent = self.sent();
+        let (deadline, time) = match terms.idle_timeout {
+            None => (sent.deadline(), sent.time),
+            Some(_) => {
+                sent.is_short = false;
+                (terms.deadline, terms.within(Duration::MAX, sent.at))
+            }
+        };
+        BodyLimit {
+            deadline: deadline.map(|at| (at, self.timed_out(time))),
+            idle: terms.idle_timeout.map(|idle| self.timed_out(idle)),
+        }
+    }
+
+    /// Waits out the timeout, with a look on the way.
+    fn wait(&mut self, mut alarm: Pin<&mut Alarm>, cx: &mut Context<'_>) -> Poll<TimedOut> {
+        loop {
+            let mut again = None;
+            if let Some(due) = alarm.deadline() {
+                ready!(alarm.as_mut().poll(cx));
+                let now = Instant::now();
+                again = self.sent().look(due, now);
+                if self.sent().deadline().is_some_and(|deadline| deadline <= now) {
+                    return Poll::Ready(self.time_out());
+                }
+            }
+            let Some(deadline) = self.sent().deadline() else {
+                // With no timeout, the runtime may have no timers. Each poll is then a look.
+                let now = Instant::now();
+                self.sent().look(now, now);
+                return Poll::Pending;
+            };
+            let looks = || self.next_look().into_iter().chain(self.check_overdue()).min();
+            let look = again.or_else(looks);
+            alarm.set(Alarm::at(Some(look.map_or(deadline, |at| at.min(deadline)))));
+        }
+    }
+
+    fn next_look(&self) -> Option<Instant> {
+        self.sent.as_ref()?.next_look(&self.downstream.0.latencies, self.request.as_ref())
+    }
+
+    /// The breaker's `overdue_after` goes by the clock, and would blame a slow upload. So an attempt
+    /// with one applies that rule itself. Returns when to check again.
+    fn check_overdue(&mut self) -> Option<Instant> {
+        self.request.as_ref()?.upload.as_ref()?;
+        let circuit = self.downstream.0.circuit();
+        self.times_itself |= circuit.unlist(&mut self.breaker);
+        if !self.times_itself || self.breaker.judged {
+            return None;
+        }
+        let (silence, upload) =
+            (circuit.settings().0.overdue_after, upload_of(self.request.as_ref()));
+        let at = self.sent.as_ref()?.silent_for(silence, upload);
+        if at.is_none() && silence < self.sent.as_ref()?.time {
+            self.breaker.record(circuit, Verdict::TIMEOUT);
+        }
+        at
+    }
+
+    /// The error says where the time went, for the status of a server's answer and for outer layers.
+    #[cold]
+    fn time_out(&mut self) -> TimedOut {
+        self.sent().has_timed_out = true;
+        let sent = self.sent.as_ref().expect("polled after completion");
+        let facts = sent.facts(&self.downstream.0.latencies, self.request.as_ref());
+        self.timed_out(sent.time).delayed_by(match whose_fault(End::TimedOut, &facts) {
+            Fault::Upload => DelayedBy::Upload,
+            Fault::Process => DelayedBy::Process,
+            Fault::Dependency | Fault::Caller => DelayedBy::Dependency,
+        })
     }
 }

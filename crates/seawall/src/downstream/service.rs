@@ -7,7 +7,7 @@ use seawall_core::protocol::{Protocol, TimesOut};
 use tower::{Layer, Service};
 
 use super::{Downstream, DownstreamFuture};
-use crate::retry::{Replay, ReplayByProtocol, ReplayWith};
+use crate::retry::{Replay, ReplayByProtocol, ReplayWith, Watching};
 
 /// Puts a service behind a [`Downstream`]. See [`Downstream::layer`].
 #[derive(Clone, Debug)]
@@ -30,6 +30,16 @@ impl<P: Protocol> DownstreamLayer<P> {
     ) -> DownstreamLayer<P, ReplayWith<Req>> {
         let Self { protocol, downstream, .. } = self;
         DownstreamLayer { protocol, replay: ReplayWith::new(copy), downstream }
+    }
+}
+
+impl<P, C> DownstreamLayer<P, C> {
+    /// Has it look at each request, so that a stalled upload or the caller's own deadline is not held
+    /// against the dependency. The HTTP protocols do that anyway. Call this under the gRPC ones, and
+    /// after [`replay_with`](Self::replay_with).
+    pub fn watch_requests(self) -> DownstreamLayer<P, Watching<C>> {
+        let Self { protocol, replay, downstream } = self;
+        DownstreamLayer { protocol, replay: Watching(replay), downstream }
     }
 }
 

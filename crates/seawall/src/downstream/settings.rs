@@ -37,6 +37,7 @@ pub(crate) struct Settings {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct CallSettings {
     pub(crate) timeout: Duration,
+    pub(crate) idle_timeout: Option<Duration>,
     pub(crate) deadline: Duration,
     pub(crate) queue: QueueLimits,
     pub(crate) retries: Option<Retries>,
@@ -56,12 +57,14 @@ pub(super) struct Terms {
     /// What an attempt gets if nothing has eaten into the deadline.
     pub(super) usual_time: Duration,
     pub(super) deadline: Option<Instant>,
+    pub(super) idle_timeout: Option<Duration>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let call = CallSettings {
             timeout: DEFAULT_TIMEOUT,
+            idle_timeout: None,
             deadline: Duration::MAX,
             queue: QueueLimits::default(),
             retries: None,
@@ -77,8 +80,11 @@ impl Default for Settings {
 
 impl Settings {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let CallSettings { timeout, deadline, retries, .. } = self.call;
+        let CallSettings { timeout, idle_timeout, deadline, retries, .. } = self.call;
         ConfigError::require(!timeout.is_zero(), "timeout", timeout, "above zero")?;
+        if let Some(idle) = idle_timeout {
+            ConfigError::require(!idle.is_zero(), "idle_timeout", idle, "above zero")?;
+        }
         ConfigError::require(!deadline.is_zero(), "deadline", deadline, "above zero")?;
         if let Sizing::Adaptive(bounds) = self.sizing {
             bounds.check()?;
@@ -96,7 +102,8 @@ impl CallSettings {
 
     /// A timeout too long for a [`Time`] becomes one that is still too long ever to pass.
     fn lone_timeout(&self) -> Time {
-        let is_alone = self.deadline == Duration::MAX && self.retries.is_none();
+        let is_alone =
+            self.deadline == Duration::MAX && self.retries.is_none() && self.idle_timeout.is_none();
         if is_alone { Time::ZERO + self.timeout } else { Time::ZERO }
     }
 
@@ -107,7 +114,7 @@ impl CallSettings {
             Duration::MAX => None,
             time => deadline_after(Instant::now(), time),
         };
-        Terms { usual_time: self.attempt_time(), deadline }
+        Terms { usual_time: self.attempt_time(), deadline, idle_timeout: self.idle_timeout }
     }
 }
 
@@ -130,12 +137,15 @@ impl SettingsCell {
         self.settings.swap(settings)
     }
 
-    /// The terms of a call that begins now, if it has no deadline and cannot be retried.
+    /// The terms of a call that begins now, if a timeout is all that it has.
     #[inline]
     pub(super) fn plain_terms(&self) -> Option<Terms> {
         let timeout = self.lone_timeout.get();
-        (timeout != Time::ZERO)
-            .then(|| Terms { usual_time: timeout.since(Time::ZERO), deadline: None })
+        (timeout != Time::ZERO).then(|| Terms {
+            usual_time: timeout.since(Time::ZERO),
+            deadline: None,
+            idle_timeout: None,
+        })
     }
 }
 

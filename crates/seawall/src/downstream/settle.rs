@@ -1,16 +1,16 @@
 //! Ends an attempt: whose fault it was, then the permits and the latencies.
 
 use std::mem;
-use std::sync::Arc;
 
 use seawall_bulkhead::internal::Slot;
-use seawall_core::internal::{Hold, InFlight, Ticket};
+use seawall_core::internal::{Ending, Hold, InFlight, Ticket, Time, Watched};
 use seawall_core::protocol::Judges;
 use seawall_core::{Outcome, Permit, Verdict};
 use tokio::time::Instant;
 
 use super::Downstream;
-use super::send::Sent;
+use super::blame::{End, Fault, whose_fault};
+use super::sent::Sent;
 
 /// All that an attempt holds, under one reference to its downstream. Dropping it cancels the attempt.
 pub(super) struct Permits {
@@ -18,22 +18,31 @@ pub(super) struct Permits {
     pub(super) slot: Option<Slot>,
     pub(super) breaker: Ticket,
     pub(super) bulkhead: Ticket,
-    /// Set from when the attempt is sent until its latency is recorded.
+    /// Set if the request could be seen.
+    pub(super) request: Option<Watched>,
+    /// Set from when the attempt is sent until it has its verdict.
     pub(super) sent: Option<Sent>,
-    /// Whether the deadline [cut it short](super::settings::Terms::is_short).
-    pub(super) is_short: bool,
+    /// When its head came, or it ended without one, by the clock of its latencies. Never, until then.
+    answered_at: Time,
+    /// Whether it has taken over the breaker's `overdue_after`.
+    pub(super) times_itself: bool,
 }
 
 impl Permits {
     #[inline]
-    pub(super) fn new(downstream: Downstream, slot: Option<Slot>) -> Self {
+    pub(super) fn new(
+        downstream: Downstream,
+        slot: Option<Slot>,
+        request: Option<Watched>,
+    ) -> Self {
         let (breaker, bulkhead) = (Ticket::NO_VERDICT, Ticket::NO_VERDICT);
-        Self { downstream, slot, breaker, bulkhead, sent: None, is_short: false }
+        let (sent, answered_at, times_itself) = (None, Time::NEVER, false);
+        Self { downstream, slot, breaker, bulkhead, request, sent, answered_at, times_itself }
     }
 
-    /// Runs the dependency's code, given the downstream's name. If it panics, the attempt has failed.
+    /// Runs the dependency's code. If it panics, the attempt has failed.
     #[inline(always)]
-    pub(super) fn supervise<T>(&mut self, work: impl FnOnce(&Arc<str>) -> T) -> T {
+    pub(super) fn supervise<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         struct FailOnPanic<'a>(&'a mut Permits);
 
         impl Drop for FailOnPanic<'_> {
@@ -43,7 +52,7 @@ impl Permits {
         }
 
         let armed = FailOnPanic(self);
-        let output = work(&armed.0.downstream.0.name);
+        let output = work(armed.0);
         mem::forget(armed);
         output
     }
@@ -56,7 +65,7 @@ impl Permits {
         result: Result<R, P::Error>,
         head: Verdict,
     ) -> Result<R, P::Error> {
-        self.record_latency(head);
+        self.record_latency();
         match result {
             Ok(response) => Ok(protocol.track(response, head, self)),
             Err(error) => {
@@ -66,28 +75,51 @@ impl Permits {
         }
     }
 
-    /// Frees whatever is held. An attempt that has had no verdict was cancelled.
+    /// Frees whatever is held. An attempt that has had no verdict was given up.
     #[inline]
     pub(super) fn release(&mut self) {
         if self.slot.is_some() || self.sent.is_some() {
-            self.finish(Outcome::Cancelled.into());
+            self.finish(Verdict::from(Outcome::Cancelled).ended(Ending::Abandoned));
         }
     }
 
-    /// What the breaker and the adaptive limit are told of an attempt that ended with `verdict`.
-    #[inline]
-    fn blame(&self, verdict: Verdict) -> Verdict {
-        if self.is_short && verdict.is_timeout() {
-            *self.downstream.0.last_short_timeout.lock() = Some(Instant::now());
-            return Outcome::Cancelled.into();
+    /// What the breaker and the adaptive limit are told of an attempt that ended badly.
+    #[cold]
+    fn blame(&mut self, verdict: Verdict) -> Verdict {
+        self.record_latency();
+        let (parts, Some(sent)) = (&*self.downstream.0, &self.sent) else { return verdict };
+        let end = match verdict.ending() {
+            Ending::Abandoned => End::Abandoned,
+            _ if verdict.outcome() != Outcome::Failure => return verdict,
+            _ if sent.has_timed_out => End::TimedOut,
+            Ending::ReportedTimeout => End::ReportedTimeout,
+            _ if verdict.is_timeout() => End::TimedOut,
+            _ => End::Failed,
+        };
+        let mut facts = sent.facts(&parts.latencies, self.request.as_ref());
+        facts.is_short &= verdict.is_timeout();
+        if facts.is_short {
+            *parts.last_short_timeout.lock() = Some(Instant::now());
         }
-        verdict
+        match (whose_fault(end, &facts), end) {
+            (Fault::Dependency, End::Abandoned) => Verdict::TIMEOUT,
+            (Fault::Dependency, _) | (_, End::Abandoned) => verdict,
+            (Fault::Caller, _) => Outcome::Cancelled.into(),
+            (Fault::Upload | Fault::Process, _) => Outcome::Ignored.into(),
+        }
     }
 
+    /// Counts the time to the head, once. The stopwatches leave out what was not the dependency's.
     #[inline]
-    fn record_latency(&mut self, verdict: Verdict) {
-        if let Some(sent) = self.sent.take() {
-            self.downstream.0.latencies.record(sent.at, verdict.outcome() == Outcome::Success);
+    fn record_latency(&mut self) {
+        let (Some(sent), Time::NEVER) = (&mut self.sent, self.answered_at) else { return };
+        let now = Instant::now();
+        let elapsed = sent.elapsed(now);
+        self.answered_at = self.downstream.0.latencies.record(elapsed, now);
+        let lost = sent.answered(elapsed, self.request.as_ref());
+        if !lost.is_zero() {
+            self.breaker.stopwatch.discount(lost);
+            self.bulkhead.stopwatch.discount(lost);
         }
     }
 }
@@ -95,16 +127,29 @@ impl Permits {
 impl InFlight for Permits {
     fn answered(&mut self) {
         let parts = &*self.downstream.0;
+        self.sent.iter_mut().for_each(Sent::enter_body);
         self.breaker.answered(parts.circuit());
         self.bulkhead.answered(parts.bulkhead.issuer());
     }
 
-    #[inline]
-    fn record(&mut self, verdict: Verdict) {
-        self.record_latency(verdict);
-        let (parts, verdict) = (&*self.downstream.0, self.blame(verdict));
+    #[inline(always)]
+    fn record(&mut self, mut verdict: Verdict) {
+        if verdict.outcome() != Outcome::Success || verdict.ending() == Ending::Abandoned {
+            verdict = self.blame(verdict);
+        } else if let Some(sent) = &self.sent {
+            // Only now, or a dependency that sends heads and then hangs would seem to be well.
+            let latencies = &self.downstream.0.latencies;
+            let now = if sent.has_heard_since_head() { latencies.now() } else { self.answered_at };
+            latencies.record_success(sent.longest_silence(), now);
+        }
+        self.sent = None;
+        let parts = &*self.downstream.0;
         self.breaker.record(parts.circuit(), verdict);
         self.bulkhead.record(parts.bulkhead.issuer(), verdict);
+    }
+
+    fn reader_waits(&mut self, since: Option<Instant>) {
+        self.sent.iter_mut().for_each(|sent| sent.reader_waits(since));
     }
 }
 
@@ -114,7 +159,7 @@ impl Hold for &mut Permits {
     }
 
     fn into_permit(self) -> Permit {
-        mem::replace(self, Permits::new(self.downstream.clone(), None)).into_permit()
+        mem::replace(self, Permits::new(self.downstream.clone(), None, None)).into_permit()
     }
 
     /// The verdict comes first, so that the waiter who gets the permit meets a breaker that knows.

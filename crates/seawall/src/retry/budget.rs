@@ -17,7 +17,7 @@ pub(crate) struct TokenBucket {
     balance: AtomicU64,
     income: AtomicU64,
     cap: AtomicU64,
-    withdrawals: Counter,
+    sent: Counter,
     refusals: Counter,
     rng: AtomicU64,
 }
@@ -28,7 +28,7 @@ impl TokenBucket {
             balance: AtomicU64::new(u64::MAX),
             income: AtomicU64::new(0),
             cap: AtomicU64::new(0),
-            withdrawals: Counter::default(),
+            sent: Counter::default(),
             refusals: Counter::default(),
             rng: AtomicU64::new(fastrand::u64(..)),
         };
@@ -47,9 +47,20 @@ impl TokenBucket {
         }
     }
 
-    /// The retries that it has granted, and those that it has refused.
+    /// The retries that have been sent, and those that it has refused.
     pub(crate) fn counts(&self) -> (u64, u64) {
-        (self.withdrawals.get(), self.refusals.get())
+        (self.sent.get(), self.refusals.get())
+    }
+
+    /// Counts a retry that it granted, or takes back one that was rejected.
+    pub(crate) fn settle(&self, was_sent: bool) {
+        if was_sent { self.sent.increment() } else { self.earn(ONE_RETRY) }
+    }
+
+    /// A full bucket is not written to, so healthy calls do not contend for it.
+    fn earn(&self, income: u64) {
+        let cap = self.cap.load(Ordering::Relaxed);
+        self.update(|balance| (balance < cap).then(|| (balance + income).min(cap)));
     }
 
     /// A number from 0 to 1, for jitter.
@@ -68,14 +79,14 @@ impl TokenBucket {
 
 impl Budget for TokenBucket {
     fn deposit(&self) {
-        // A full bucket is not written to, so healthy calls do not contend for it.
-        let (income, cap) = (self.income.load(Ordering::Relaxed), self.cap.load(Ordering::Relaxed));
-        self.update(|balance| (balance < cap).then(|| (balance + income).min(cap)));
+        self.earn(self.income.load(Ordering::Relaxed));
     }
 
     fn withdraw(&self) -> bool {
         let granted = self.update(|balance| balance.checked_sub(ONE_RETRY));
-        if granted { &self.withdrawals } else { &self.refusals }.increment();
+        if !granted {
+            self.refusals.increment();
+        }
         granted
     }
 }

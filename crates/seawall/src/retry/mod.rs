@@ -12,7 +12,8 @@ use seawall_core::ConfigError;
 pub(crate) use self::budget::TokenBucket;
 pub(crate) use self::history::History;
 pub use self::policy::RetryPolicy;
-pub use self::replay::{Replay, ReplayByProtocol, ReplayWith};
+pub(crate) use self::replay::Spare;
+pub use self::replay::{Replay, ReplayByProtocol, ReplayWith, Watching};
 
 /// When a failed call is tried again.
 ///

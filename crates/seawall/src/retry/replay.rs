@@ -1,9 +1,10 @@
-//! How a request is copied for a retry.
+//! How a request is looked at, and copied for a retry.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use seawall_core::internal::Sealed;
-use seawall_core::protocol::Replays;
+use seawall_core::internal::{Sealed, Tripwire, Watched};
+use seawall_core::protocol::{Protocol, Replays};
 
 /// A way to copy requests of type `Req` under the protocol `P`. This trait is sealed.
 #[diagnostic::on_unimplemented(
@@ -13,6 +14,53 @@ use seawall_core::protocol::Replays;
 pub trait Replay<P, Req>: Clone + Sealed {
     #[doc(hidden)]
     fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req>;
+
+    #[doc(hidden)]
+    #[inline]
+    fn watch(&self, _protocol: &P, _request: &mut Req) -> Option<Watched> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn copy_unsent(&self, _protocol: &P, _request: &Req) -> Option<Req> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn attach(&self, _protocol: &P, _request: &mut Req, _wire: Tripwire) {}
+}
+
+/// A copy of a request, for the next attempt.
+pub(crate) struct Spare<Req> {
+    pub(crate) request: Req,
+    /// For one that is not safe to repeat: whether the original has been taken by a server.
+    tripped: Option<Arc<AtomicBool>>,
+}
+
+impl<Req> Spare<Req> {
+    /// A request that must not be repeated is copied too, in case it is never sent.
+    pub(crate) fn of<P>(
+        original: &mut Req,
+        protocol: &P,
+        replay: &impl Replay<P, Req>,
+        any_method: bool,
+    ) -> Option<Self> {
+        if let Some(request) = replay.copy(protocol, original, any_method) {
+            return Some(Self { request, tripped: None });
+        }
+        let request = replay.copy_unsent(protocol, original)?;
+        let (wire, tripped) = Tripwire::new();
+        replay.attach(protocol, original, wire);
+        Some(Self { request, tripped: Some(tripped) })
+    }
+
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.tripped.is_none()
+    }
+
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.tripped.as_ref().is_some_and(|tripped| !tripped.load(Ordering::Relaxed))
+    }
 }
 
 /// Leaves the copying to the protocol, which does it for idempotent HTTP requests whose body is in
@@ -26,6 +74,19 @@ impl Sealed for ReplayByProtocol {}
 impl<P: Replays<Req>, Req> Replay<P, Req> for ReplayByProtocol {
     fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req> {
         protocol.replay(request, any_method)
+    }
+
+    #[inline]
+    fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
+        protocol.watch(request)
+    }
+
+    fn copy_unsent(&self, protocol: &P, request: &Req) -> Option<Req> {
+        protocol.replay(request, true)
+    }
+
+    fn attach(&self, protocol: &P, request: &mut Req, wire: Tripwire) {
+        protocol.attach(request, wire);
     }
 }
 
@@ -53,5 +114,30 @@ impl<Req> Sealed for ReplayWith<Req> {}
 impl<P, Req> Replay<P, Req> for ReplayWith<Req> {
     fn copy(&self, _: &P, request: &Req, _: bool) -> Option<Req> {
         (self.0)(request)
+    }
+}
+
+/// Looks at each request, and copies it as `C` does. See
+/// [`DownstreamLayer::watch_requests`](crate::DownstreamLayer::watch_requests).
+#[derive(Clone, Copy, Debug)]
+pub struct Watching<C = ReplayByProtocol>(pub(crate) C);
+
+impl<C> Sealed for Watching<C> {}
+
+impl<P: Protocol, Req: 'static, C: Replay<P, Req>> Replay<P, Req> for Watching<C> {
+    fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req> {
+        self.0.copy(protocol, request, any_method)
+    }
+
+    fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
+        protocol.watch_any(request)
+    }
+
+    fn copy_unsent(&self, protocol: &P, request: &Req) -> Option<Req> {
+        self.0.copy_unsent(protocol, request)
+    }
+
+    fn attach(&self, protocol: &P, request: &mut Req, wire: Tripwire) {
+        self.0.attach(protocol, request, wire);
     }
 }
