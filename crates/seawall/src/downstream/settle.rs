@@ -110,7 +110,7 @@ impl Permits {
     }
 
     /// Counts the time to the head, once. The stopwatches leave out what was not the dependency's.
-    #[inline]
+    #[inline(always)]
     fn record_latency(&mut self) {
         let (Some(sent), Time::NEVER) = (&mut self.sent, self.answered_at) else { return };
         let now = Instant::now();

@@ -33,7 +33,7 @@ pub(super) enum Fault {
 }
 
 /// The deadline that the request carried.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Carried {
     #[default]
     Unseen,

@@ -200,3 +200,6 @@ impl Sent {
 pub(super) fn upload_of(request: Option<&Watched>) -> UploadState {
     request.and_then(|it| it.upload.as_ref()).map(|it| it.state()).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests;
