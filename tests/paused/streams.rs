@@ -1,10 +1,15 @@
 //! `idle_timeout`: a body may last for ever, but may not be silent for long.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::stream;
 use http::{Request, Response};
-use http_body_util::BodyExt;
+use http_body::{Body as _, Frame};
+use http_body_util::{BodyExt, StreamBody};
 use seawall::{Body, Downstream, DownstreamBuilder, HttpClient, TimedOut, TimeoutLayer};
 use seawall_tests::{Feed, HOUR, feed, results, secs, text};
 use tokio::time::{Instant, sleep, timeout};
@@ -94,10 +99,10 @@ async fn neither_the_deadline_nor_a_reader_who_leaves_blames_a_quiet_stream() {
         drop(feed);
         text(response).await.unwrap();
     }
-    let (feed, response) = open(&llm).await;
-    assert_eq!(tokio::join!(failure(response), drip(&feed, 5)).0, (secs(100), secs(100)));
     let (_feed, response) = open(&llm).await;
     timeout(secs(29), text(response)).await.unwrap_err();
+    let (feed, response) = open(&llm).await;
+    assert_eq!(tokio::join!(failure(response), drip(&feed, 5)).0, (secs(100), secs(100)));
     assert_eq!(results(llm.breaker()).1, 0);
 }
 
@@ -124,4 +129,32 @@ async fn the_timeout_layer_has_one_too() {
 fn an_idle_timeout_of_zero_is_refused_by_name() {
     let error = llm().idle_timeout(Duration::ZERO).build().unwrap_err().to_string();
     assert!(error.contains("idle_timeout"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_more_is_read_ahead_than_64_kib_or_256_frames() {
+    for (size, frames) in [(4_096, 16), (0, 256)] {
+        let taken = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&taken);
+        let endless = StreamBody::new(stream::repeat_with(move || {
+            counter.fetch_add(1, Ordering::SeqCst);
+            Ok::<_, Infallible>(Frame::data(Bytes::from(vec![0; size])))
+        }));
+        let head = async { Ok::<_, Infallible>(Response::new(endless)) };
+        let _unread = llm().build().unwrap().run(HttpClient::new(), head).await.unwrap();
+        sleep(HOUR).await;
+        assert_eq!(taken.load(Ordering::SeqCst), frames);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_was_read_ahead_ends_only_with_its_last_frame() {
+    let (feed, mut response) = open(&llm().build().unwrap()).await;
+    (0..2).for_each(|_| feed.data("part"));
+    drop(feed);
+    sleep(HOUR).await;
+    for is_last in [false, true] {
+        response.frame().await.unwrap().unwrap();
+        assert_eq!(response.is_end_stream(), is_last);
+    }
 }

@@ -292,3 +292,34 @@ async fn stalled_streams_keep_their_permits_and_fail_when_idle() {
     let timeouts = errors.iter().filter(|error| seawall::TimedOut::find(&***error).is_some());
     assert_eq!((timeouts.count(), results(llm.breaker())), (2, (0, 2)));
 }
+
+#[test]
+fn a_clients_own_timeout_counts_only_for_a_hang() {
+    use Case::*;
+    // Only the first needs successes to go by.
+    let cells = [
+        (LeavesBeforeHead, 0),
+        (PausedBeforeHead, 0),
+        (ReaderIsLate, 0),
+        (HangsBeforeHead, 1),
+        (HangsInBody, 1),
+    ];
+    let wrong = wrong_cells(cells, async |(case, expected)| {
+        let rig = Rig::start(Place::Reqwest, Wire::Chunked).await;
+        let (maps, time) = match case {
+            LeavesBeforeHead => (rig.downstream, USUAL / 6),
+            _ => (Downstream::new("fresh"), TIMEOUT),
+        };
+        let script =
+            [(HangsBeforeHead, "hang"), (HangsInBody, "stall")].into_iter().find(|it| it.0 == case);
+        let client = reqwest::Client::builder().no_proxy().timeout(time).build().unwrap();
+        let request = client.post(format!("{}/?{}", rig.url, script.map_or("", |it| it.1)));
+        let call = maps.layer(Reqwest::new()).layer(client).oneshot(request.build().unwrap());
+        if let Ok(response) = with_pause(case == PausedBeforeHead, call).await {
+            sleep(if case == ReaderIsLate { TIMEOUT + ms(300) } else { ms(0) }).await;
+            _ = response.text().await;
+        }
+        failures(&maps).await == expected
+    });
+    assert!(wrong.is_empty(), "{wrong:?}");
+}

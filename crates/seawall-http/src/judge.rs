@@ -106,9 +106,21 @@ pub(crate) fn judge_client<M: Message>(
 
 #[cold]
 pub(crate) fn judge_error(error: &(dyn Error + 'static)) -> Verdict {
-    judge_timeout(error)
+    // No deadline of a caller's is to blame if it is the connector that gave up.
+    let by_whom = |verdict: Verdict| {
+        if causes(error).any(is_connect) { verdict.ended(Ending::Plain) } else { verdict }
+    };
+    (judge_timeout(error).map(by_whom))
         .or_else(|| causes(error).find_map(judge_cause))
         .unwrap_or(Outcome::Failure.into())
+}
+
+fn is_connect(cause: &(dyn Error + 'static)) -> bool {
+    #[cfg(feature = "grpc")]
+    if cause.is::<tonic::ConnectError>() {
+        return true;
+    }
+    cause.to_string() == "client error (Connect)"
 }
 
 /// The verdict for a library's error that is anything but a plain failure.
@@ -132,17 +144,13 @@ fn judge_cause(cause: &(dyn Error + 'static)) -> Option<Verdict> {
     }
     // hyper-util and h2 show these kinds of error only in their messages. hyper resets an HTTP/2
     // stream as its "user" when the request's own body fails.
-    match cause.to_string() {
-        text if text == "client error (Connect)" => {
-            Some(Verdict::from(Outcome::Failure).ended(Ending::Unconnected))
-        }
-        text => callers_own(
-            cause.is::<http::Error>()
-                || cause.source().is_none()
-                    && (text.starts_with("client error (User")
-                        || text.starts_with("stream error sent by user")),
-        ),
+    if is_connect(cause) {
+        return Some(Verdict::from(Outcome::Failure).ended(Ending::Unconnected));
     }
+    let text = cause.to_string();
+    let is_users =
+        ["client error (User", "stream error sent by user"].iter().any(|it| text.starts_with(it));
+    callers_own(cause.is::<http::Error>() || (cause.source().is_none() && is_users))
 }
 
 pub(crate) fn describe<M: Message>(result: &Result<M, BoxError>) -> String {

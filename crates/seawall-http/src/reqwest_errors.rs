@@ -19,6 +19,7 @@ pub(crate) fn judge(cause: &(dyn Error + 'static)) -> Option<Verdict> {
         return Some(bad_redirect);
     }
     match cause.downcast_ref::<reqwest::Error>()? {
+        error if error.is_timeout() && error.is_connect() => Some(Verdict::TIMEOUT),
         error if error.is_timeout() => Some(Verdict::REPORTED_TIMEOUT),
         error if error.is_redirect() => Some(bad_redirect),
         error if error.is_builder() => Some(Outcome::Ignored.into()),

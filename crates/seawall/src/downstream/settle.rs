@@ -69,6 +69,7 @@ impl Permits {
         match result {
             Ok(response) => Ok(protocol.track(response, head, self)),
             Err(error) => {
+                self.sent.iter_mut().for_each(|sent| sent.is_unanswered = true);
                 self.finish(head);
                 Err(error)
             }

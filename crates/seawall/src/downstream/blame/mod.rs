@@ -58,6 +58,8 @@ pub(super) struct Facts {
     /// Whether it is a gRPC call past its head, whose request may rightly stay open and quiet.
     pub(super) is_duplex: bool,
     pub(super) has_upload_broken: bool,
+    /// Whether it is in an HTTP body that nobody is waiting for.
+    pub(super) is_reader_away: bool,
     /// Whether the downstream's deadline [cut it short](super::settings::Terms::is_short).
     pub(super) is_short: bool,
     pub(super) carried: Carried,
@@ -81,6 +83,7 @@ pub(super) fn whose_fault(end: End, facts: &Facts) -> Fault {
         _ if facts.is_upload_awaited => Fault::Upload,
         End::Abandoned => unless_overdue(Fault::Caller),
         _ if facts.is_short => Fault::Caller,
+        End::ReportedTimeout if facts.is_reader_away => Fault::Caller,
         End::ReportedTimeout if facts.was_callers_deadline() => unless_overdue(Fault::Caller),
         _ if facts.had_its_time() => Fault::Dependency,
         _ if facts.uploading > facts.paused => unless_overdue(Fault::Upload),

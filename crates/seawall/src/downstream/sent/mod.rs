@@ -1,6 +1,6 @@
 //! What is seen of an attempt from when it is sent: the [`Facts`] that decide whose fault its end is.
 //!
-//! A waiting attempt looks up once, when it would become overdue. If that look comes on time and finds
+//! A waiting attempt looks up now and then, and when it would become overdue. If a look comes on time and finds
 //! no answer, the silence is real. Otherwise the process may have been paused, or the caller may have
 //! left the future unpolled, with the answer there to be read.
 
@@ -11,6 +11,9 @@ use tokio::time::Instant;
 
 use super::blame::{Carried, Facts, overdue_after};
 use super::latency::Latencies;
+
+/// Most attempts have ended by then, and never look.
+const FIRST_LOOK: Duration = Duration::from_millis(250);
 
 /// After a look that is this late, the tasks that read the sockets have not had their turn either.
 const LATE: Duration = Duration::from_millis(20);
@@ -28,6 +31,8 @@ pub(super) struct Sent {
     pub(super) is_short: bool,
     /// Whether the downstream's own timer ended it before its head.
     pub(super) has_timed_out: bool,
+    /// Whether it ended with an error in place of a head.
+    pub(super) is_unanswered: bool,
     pub(super) is_in_body: bool,
     /// The last look that came on time.
     looked: Time,
@@ -43,12 +48,13 @@ impl Sent {
     #[inline]
     pub(super) fn new(at: Instant, time: Duration, is_short: bool) -> Self {
         let [looked, resumed, waiting, longest_silence] = [Time::ZERO; 4];
-        let (has_timed_out, is_in_body) = (false, false);
+        let [has_timed_out, is_unanswered, is_in_body] = [false; 3];
         Self {
             at,
             time,
             is_short,
             has_timed_out,
+            is_unanswered,
             is_in_body,
             looked,
             resumed,
@@ -92,16 +98,17 @@ impl Sent {
         (self.looked < at).then(|| deadline_after(self.at, at.since(Time::ZERO)))?
     }
 
-    /// When to look, to learn whether it is overdue. An upload that goes on starts the silence afresh.
+    /// When to look next: as it would become overdue, and each time that its age doubles.
     pub(super) fn next_look(
         &self,
         latencies: &Latencies,
         request: Option<&Watched>,
     ) -> Option<Instant> {
-        let (silence, upload) = (overdue_after(latencies.known_slowest()?), upload_of(request));
-        let is_unfinished = request.is_some_and(|it| it.upload.is_some()) && !upload.has_ended;
-        let again = || is_unfinished.then(|| deadline_after(Instant::now(), silence))?;
-        self.silent_for(silence, upload).or_else(again)
+        let age = self.looked.max(self.resumed).since(Time::ZERO);
+        let routine = deadline_after(self.at, age.saturating_mul(2).max(FIRST_LOOK));
+        let silence = latencies.known_slowest().map(overdue_after);
+        let overdue = silence.and_then(|silence| self.silent_for(silence, upload_of(request)));
+        routine.into_iter().chain(overdue).min()
     }
 
     /// The head has come, after `elapsed`. Returns how much of that was not the dependency's.
@@ -153,6 +160,7 @@ impl Sent {
         let silent_since = self.owed(upload).max(self.waiting);
         // In a body, its own timer does the looking.
         let looked = if self.is_in_body { now } else { self.looked };
+        let is_in_http_body = self.is_in_body && request.is_some_and(|it| !it.is_grpc);
         Facts {
             elapsed: now.since(Time::ZERO),
             uploading: self
@@ -165,11 +173,15 @@ impl Sent {
             is_upload_awaited: upload.is_awaited,
             is_duplex: self.is_in_body && request.is_some_and(|it| it.is_grpc),
             has_upload_broken: upload.has_broken,
+            // Only a body with a timer says when its reader waits.
+            is_reader_away: is_in_http_body
+                && self.has_heard_since_head()
+                && self.deadline().is_some(),
             is_short: self.is_short,
             carried: match request {
                 Some(Watched { deadline: Some(time), .. }) => Carried::Deadline(*time),
-                // No HTTP server reports a timeout in a body. That is a setting of the client's.
-                Some(request) if request.is_grpc || !self.is_in_body => Carried::None,
+                // A client's own setting cannot be seen. It shows as an error, or in an HTTP body.
+                Some(_) if !self.is_unanswered && !is_in_http_body => Carried::None,
                 _ => Carried::Unseen,
             },
             slowest: latencies.known_slowest(),
