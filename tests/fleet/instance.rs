@@ -11,6 +11,12 @@ pub(crate) const STATE: &str = "seawall:1:{shop}:state";
 pub(crate) const LEASES: &str = "seawall:1:{shop}:leases";
 pub(crate) const FOR_EVER: Duration = Duration::MAX;
 
+/// The manual's command that makes the user `seawall`, with the password `PASSWORD`.
+pub(crate) fn manuals_user() -> &'static str {
+    let blocks = include_str!("../../docs/fleet.md").split("```");
+    blocks.filter_map(|it| it.strip_prefix("text")).find(|it| it.contains("ACL SETUSER")).unwrap()
+}
+
 /// An instance with one downstream, which one failure opens for an hour. Dropping it is its death.
 pub(crate) struct Instance {
     pub(crate) registry: Registry,

@@ -1,8 +1,11 @@
 //! Instances that share a real store.
 
+mod failover;
 mod faults;
 mod formats;
 mod instance;
+mod mending;
 mod outages;
 mod overrides;
+mod refusals;
 mod secrets;

@@ -23,5 +23,6 @@ mod shadow;
 mod stacks;
 mod stale;
 mod streams;
+mod totals;
 mod traces;
 mod types;

@@ -116,6 +116,14 @@ async fn retry_after_is_waited_out_up_to_its_cap() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_fraction_in_a_retry_after_is_waited_out_too() {
+    let maps = retrying(Retries::new()).build().unwrap();
+    let script = Script::new(&[(503, Some("4.25")), (200, None)]);
+    assert_eq!(script.send(&maps, Method::GET, ()).await.unwrap(), 200);
+    assert!(matches!(script.waits()[..], [wait] if (ms(4_250)..=ms(4_300)).contains(&wait)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_attempt_has_the_timeout_and_all_share_the_deadline() {
     for (deadline, calls, most) in
         [(HOUR, 3, ms(3_150)), (ms(1_500), 2, ms(1_500)), (ms(1_010), 1, secs(1))]

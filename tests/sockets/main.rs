@@ -10,3 +10,4 @@ mod keyed;
 mod middleware;
 mod resending;
 mod router;
+mod stale;

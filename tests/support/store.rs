@@ -21,12 +21,15 @@ impl Store {
         Self::start_with(&["--port", "PORT"]).await
     }
 
-    /// Starts one with `arguments`, in which `PORT` stands for its port.
+    /// Starts one with `arguments`, in which `PORT` stands for its port, `BUS` for a second free
+    /// one, and `FILE` for an empty config file.
     pub async fn start_with(arguments: &[&str]) -> Self {
         loop {
+            let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+            let [port, bus] = free.map(|it| it.local_addr().unwrap().port());
             let mut store = Self {
-                port: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
-                arguments: arguments.iter().map(ToString::to_string).collect(),
+                port,
+                arguments: arguments.iter().map(|it| it.replace("BUS", &bus.to_string())).collect(),
                 server: None,
                 folder: TempDir::new().unwrap(),
             };
@@ -39,6 +42,7 @@ impl Store {
     /// False if something else has taken the port.
     async fn launch(&mut self) -> bool {
         let program = std::env::var("SEAWALL_TEST_STORE").unwrap_or("redis-server".to_owned());
+        std::fs::write(self.folder.path().join("FILE"), "").unwrap();
         let mut server = Command::new(program)
             .args(self.arguments.iter().map(|it| it.replace("PORT", &self.port.to_string())))
             .args(["--bind", "127.0.0.1", "--save", ""])
@@ -51,7 +55,10 @@ impl Store {
         let mut log = BufReader::new(output.unwrap()).lines();
         loop {
             match log.next_line().await.unwrap().expect("the server stopped") {
-                line if line.contains("Ready to accept") => return true,
+                line if line.contains("Ready to accept") || line.contains("Sentinel ID is") => {
+                    tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
+                    return true;
+                }
                 line if line.contains("already in use") => return false,
                 _ => {}
             }
@@ -61,6 +68,11 @@ impl Store {
     /// Its URL.
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// Its port.
+    pub fn port(&self) -> String {
+        self.port.to_string()
     }
 
     /// Kills it.
@@ -84,6 +96,11 @@ impl Store {
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.server.as_ref().unwrap().id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Runs one command whose words hold no space, and drops its reply.
+    pub async fn run(&self, command: &str) {
+        self.ask::<()>(&command.split_whitespace().collect::<Vec<_>>()).await;
     }
 
     /// Runs one command.

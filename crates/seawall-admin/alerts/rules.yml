@@ -14,9 +14,12 @@ groups:
         annotations:
           summary: "The breaker for {{ $labels.downstream }} has not closed for 5 minutes."
 
-      # Failed trials reopen a breaker all through one outage, so this counts closings.
+      # Failed trials reopen a breaker all through one outage, so this counts closings. A keyed
+      # downstream's own series adds up many breakers, and a key that flaps gets a series of its own.
       - alert: SeawallFlapping
-        expr: increase(seawall_transitions_total{to="closed"}[15m]) > 4
+        expr: |
+          increase(seawall_transitions_total{to="closed"}[15m]) > 4
+          unless ignoring (to, state) seawall_keys{state="closed"}
         labels:
           severity: warning
         annotations:
@@ -48,17 +51,16 @@ groups:
         annotations:
           summary: "Callers give up on over 90% of the calls to {{ $labels.downstream }}."
 
-      # Users see answers, so nothing else may show that the dependency is gone. A keyed downstream
-      # counts its calls by key and its fallbacks as a whole, so with over 100 keys some calls have no series.
+      # Users see answers, so nothing else may show that the dependency is gone. Counts move from
+      # a key's series to the downstream's when the key goes, so this takes the rate of their sum.
       - alert: SeawallLivingOnFallback
         expr: |
-          sum without (outcome, key) (rate(seawall_fallbacks_total{outcome="answered"}[5m]))
+          rate((sum without (outcome, key) (seawall_fallbacks_total{outcome="answered"}))[5m:30s])
           /
           (
-            sum without (outcome, key) (rate(seawall_calls_total{outcome="success"}[5m]))
-            + sum without (outcome, key) (rate(seawall_fallbacks_total[5m]))
+            rate((sum without (outcome, key) (seawall_calls_total{outcome="success"}))[5m:30s])
+            + rate((sum without (outcome, key) (seawall_fallbacks_total))[5m:30s])
           ) > 0.5
-          unless sum without (state) (seawall_keys) > 100
         for: 10m
         labels:
           severity: warning

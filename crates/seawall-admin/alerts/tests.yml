@@ -1,4 +1,4 @@
-# For `promtool test rules`. In each test, `maps` should fire and the others should not.
+# For `promtool test rules`. In each test, `maps` and `hosts` should fire, and the others should not.
 rule_files: [rules.yml]
 evaluation_interval: 1m
 
@@ -28,6 +28,9 @@ tests:
       - { series: 'seawall_transitions_total{downstream="maps",to="closed"}', values: "0+1x15" }
       - { series: 'seawall_transitions_total{downstream="one_outage",to="open"}', values: "0+8x15" }
       - { series: 'seawall_transitions_total{downstream="one_outage",to="closed"}', values: "0x13 1 1" }
+      - { series: 'seawall_transitions_total{downstream="hosts",to="closed"}', values: "0+9x15" }
+      - { series: 'seawall_transitions_total{downstream="hosts",key="eu",to="closed"}', values: "0+1x15" }
+      - { series: 'seawall_keys{downstream="hosts",state="closed"}', values: "5000x15" }
     alert_rule_test:
       - { alertname: SeawallFlapping, eval_time: 3m, exp_alerts: [] }
       - alertname: SeawallFlapping
@@ -35,6 +38,8 @@ tests:
         exp_alerts:
           - exp_labels: { downstream: maps, to: closed, severity: warning }
             exp_annotations: { summary: The breaker for maps has opened and closed over 4 times in 15 minutes. }
+          - exp_labels: { downstream: hosts, key: eu, to: closed, severity: warning }
+            exp_annotations: { summary: The breaker for hosts has opened and closed over 4 times in 15 minutes. }
 
   - name: saturated
     interval: 1m
@@ -78,6 +83,12 @@ tests:
       - { series: 'seawall_calls_total{downstream="hosts",key="eu",outcome="success"}', values: "0+10x20" }
       - { series: 'seawall_fallbacks_total{downstream="hosts",outcome="answered"}', values: "0+90x20" }
       - { series: 'seawall_keys{downstream="hosts",state="closed"}', values: "5000x20" }
+      # This key is evicted after 9 minutes, and the downstream's own series takes over its count.
+      - { series: 'seawall_calls_total{downstream="hosts",key="us",outcome="success"}', values: "90000x8 stale" }
+      - { series: 'seawall_calls_total{downstream="hosts",outcome="success"}', values: "0x8 90000x11" }
+      - { series: 'seawall_calls_total{downstream="tenants",key="a",outcome="success"}', values: "0+1x20" }
+      - { series: 'seawall_calls_total{downstream="tenants",outcome="success"}', values: "0+900x20" }
+      - { series: 'seawall_fallbacks_total{downstream="tenants",outcome="answered"}', values: "0+90x20" }
       - { series: 'seawall_calls_total{downstream="flaky",outcome="success"}', values: "0+80x20" }
       - { series: 'seawall_fallbacks_total{downstream="flaky",outcome="answered"}', values: "0+20x20" }
       - { series: 'seawall_calls_total{downstream="idle",outcome="success"}', values: "0x20" }
@@ -89,3 +100,5 @@ tests:
         exp_alerts:
           - exp_labels: { downstream: maps, severity: warning }
             exp_annotations: { summary: Over half of the answers for maps come from its fallback. }
+          - exp_labels: { downstream: hosts, severity: warning }
+            exp_annotations: { summary: Over half of the answers for hosts come from its fallback. }

@@ -28,7 +28,6 @@ mod dashboard;
 mod metrics;
 mod overrides;
 mod problem;
-mod reading;
 mod router;
 mod status;
 

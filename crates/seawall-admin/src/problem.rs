@@ -2,6 +2,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::response::{IntoResponse, Response};
+use seawall::internal::brief;
 use serde_json::json;
 
 /// An error response: a status, and the reason as `{"error": "..."}`.
@@ -12,6 +13,6 @@ impl IntoResponse for Problem {
         let Self(status, error) = self;
         let challenge =
             (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        (status, challenge, Json(json!({ "error": error }))).into_response()
+        (status, challenge, Json(json!({ "error": brief(error) }))).into_response()
     }
 }

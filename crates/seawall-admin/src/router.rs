@@ -44,7 +44,7 @@ impl Admin {
     pub fn router(self) -> Router {
         Router::new()
             .route("/", get(dashboard::page))
-            .route("/metrics", get(metrics))
+            .route("/metrics", get(metrics).with_state(Metrics::new(&self.registry)))
             .route("/downstreams", get(downstreams))
             .route("/downstreams/{name}/override", put(overrides::set).delete(overrides::clear))
             .method_not_allowed_fallback(async || {
@@ -62,10 +62,10 @@ impl fmt::Debug for Admin {
     }
 }
 
-async fn metrics(State(admin): State<Admin>) -> impl IntoResponse {
+async fn metrics(State(metrics): State<Metrics>) -> impl IntoResponse {
     let (mut registry, mut text) =
         (prometheus_client::registry::Registry::default(), String::new());
-    registry.register_collector(Box::new(Metrics::new(&admin.registry)));
+    registry.register_collector(Box::new(metrics));
     prometheus_text::encode(&mut text, &registry).expect("writing to a string cannot fail");
     ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text)
 }

@@ -1,16 +1,19 @@
 //! A downstream in JSON.
 
-use seawall::{Downstream, Registry, State, Transition};
+use std::collections::HashSet;
+
+use seawall::internal::Reading;
+use seawall::{BulkheadSnapshot, Downstream, DownstreamTotals, Registry, State, Transition};
 use serde::Serialize;
 
-use crate::reading::Reading;
+use crate::metrics::MAX_NAMED_KEYS;
 
 #[derive(Serialize)]
 pub(crate) struct Status {
     name: String,
     state: String,
-    in_flight: u64,
-    waiting: u64,
+    in_flight: usize,
+    waiting: usize,
     limit: usize,
     adaptive: bool,
     mode: &'static str,
@@ -65,17 +68,20 @@ impl Status {
         let (breaker, bulkhead) = (&reading.own.breaker, &reading.own.bulkhead);
         let (overridden, time_left) =
             breaker.overridden.as_ref().map(|it| (it.state, it.left)).unzip();
+        let sum = |load: fn(&BulkheadSnapshot) -> usize| {
+            reading.keys.iter().fold(load(bulkhead), |sum, key| sum + load(&key.own.bulkhead))
+        };
         Self {
-            name: reading.name.clone(),
+            name: downstream.name().to_owned(),
             state: breaker.state.to_string(),
-            in_flight: reading.sum(|it| it.bulkhead.in_flight as u64),
-            waiting: reading.sum(|it| it.bulkhead.waiting as u64),
+            in_flight: sum(|it| it.in_flight),
+            waiting: sum(|it| it.waiting),
             limit: bulkhead.limit,
             adaptive: bulkhead.adaptive,
             mode: if breaker.shadow { "shadow" } else { "enforce" },
             r#override: overridden.map(|state| state.to_string()),
             override_seconds_left: time_left.flatten().map(|time| time.as_secs_f64()),
-            totals: Totals::of(&reading),
+            totals: Totals::of(&reading.totals),
             last_trip: breaker.last_trip.as_ref().map(Trip::of),
             keys: (!reading.keys.is_empty()).then(|| Keys::of(&reading)),
             fleet: registry.fleet().map(|link| Fleet {
@@ -88,22 +94,19 @@ impl Status {
 }
 
 impl Totals {
-    fn of(reading: &Reading) -> Self {
+    fn of(totals: &DownstreamTotals) -> Self {
+        let &DownstreamTotals { successes, failures, timeouts, ignored, cancelled, .. } = totals;
         Self {
-            successes: reading.sum(|it| it.breaker.totals.successes),
-            failures: reading.sum(|it| it.breaker.totals.failures),
-            timeouts: reading.sum(|it| it.breaker.totals.timeouts),
-            ignored: reading.sum(|it| it.breaker.totals.ignored),
-            cancelled: reading.sum(|it| it.breaker.totals.cancelled),
-            rejected: reading.sum(|it| {
-                it.breaker.totals.rejected
-                    + it.bulkhead.rejected_full
-                    + it.bulkhead.rejected_queue_timeout
-            }),
-            shadowed: reading.sum(|it| it.breaker.totals.shadowed + it.bulkhead.shadowed),
-            retries: reading.sum(|it| it.retries),
-            fallbacks: reading.sum(|it| it.fallbacks_answered),
-            opened: reading.sum(|it| it.breaker.totals.opened),
+            successes,
+            failures,
+            timeouts,
+            ignored,
+            cancelled,
+            rejected: totals.rejected(),
+            shadowed: totals.shadowed_open + totals.shadowed_full,
+            retries: totals.retries,
+            fallbacks: totals.fallbacks_answered,
+            opened: totals.opened,
         }
     }
 }
@@ -122,12 +125,14 @@ impl Trip {
 
 impl Keys {
     fn of(reading: &Reading) -> Self {
-        let named = reading.named_keys().into_iter();
-        let not_closed = named.filter(|(_, it)| it.breaker.state != State::Closed);
+        let not_closed = reading.keys.iter().filter(|key| key.own.breaker.state != State::Closed);
+        // Two keys can print alike.
+        let mut seen = HashSet::new();
+        let names = not_closed.clone().map(|key| &key.name).filter(|&name| seen.insert(name));
         Self {
             held: reading.keys.len(),
-            not_closed: reading.keys.len() - reading.keys_in(State::Closed),
-            not_closed_names: not_closed.map(|(key, _)| key.clone()).collect(),
+            not_closed: not_closed.count(),
+            not_closed_names: names.take(MAX_NAMED_KEYS).cloned().collect(),
         }
     }
 }

@@ -69,7 +69,14 @@ impl Circuit {
     }
 
     pub(crate) fn snapshot(&self) -> CircuitBreakerSnapshot {
-        let mut snapshot = self.with_machine(Machine::snapshot);
+        let snapshot = self.quiet_snapshot();
+        self.notify();
+        snapshot
+    }
+
+    /// This runs no listener, so the caller may hold a lock, inside `defer_wakes`.
+    pub fn quiet_snapshot(&self) -> CircuitBreakerSnapshot {
+        let (mut snapshot, _) = self.update(Machine::snapshot);
         snapshot.totals.rejected = self.rejections.get();
         snapshot.totals.shadowed = self.shadowed.get();
         snapshot

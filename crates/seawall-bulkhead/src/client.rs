@@ -8,7 +8,7 @@ use crate::mode::Switch;
 use crate::waiter::{Admission, QueueLimits};
 use crate::{Bulkhead, BulkheadSnapshot};
 
-/// One user of a bulkhead, with a [shadow mode](crate::mode) of its own.
+/// One user of a bulkhead, with a shadow mode of its own.
 #[derive(Debug)]
 pub struct Client {
     bulkhead: Bulkhead,

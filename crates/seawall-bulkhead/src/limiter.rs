@@ -27,7 +27,7 @@ pub(crate) struct Limiter {
     queue_timeout: Refusal,
 }
 
-/// What a call that was admitted holds. Whoever is given one must [`vacate`](Limiter::vacate) it.
+/// What a call that was admitted holds. Whoever is given one must vacate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Slot {

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::internal::excerpt;
+
 /// A setting that a builder refused. It names the field, its value and what is allowed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
@@ -13,7 +15,8 @@ pub struct ConfigError {
 #[doc(hidden)]
 impl ConfigError {
     pub fn new(field: &'static str, value: impl fmt::Debug, allowed: impl fmt::Display) -> Self {
-        Self { field, value: format!("{value:?}"), allowed: allowed.to_string(), against: &[] }
+        let value = excerpt(format_args!("{value:?}"));
+        Self { field, value, allowed: allowed.to_string(), against: &[] }
     }
 
     /// `Ok` if `holds`, and otherwise the error for `field`.
@@ -44,7 +47,7 @@ impl ConfigError {
         self.field
     }
 
-    /// The value that it was given.
+    /// The value that it was given. A long one has its middle cut out.
     pub fn value(&self) -> &str {
         &self.value
     }

@@ -67,17 +67,18 @@ where
                 }
             };
             this.call.set(None);
-            let note = this.note.take().expect("a call ends once");
+            let mut note = this.note.take().expect("a call ends once");
 
-            let kind = match protocol.rejection(&result) {
-                Some(rejected) => FailureKind::Rejected(rejected),
-                None => match protocol.judge(&result) {
-                    verdict if !verdict.should_fall_back() || plan.only_rejections => {
-                        return Poll::Ready(plan.remedy.observe(note, verdict.outcome(), result));
-                    }
-                    verdict if verdict.ran_out() => FailureKind::TimedOut,
-                    _ => FailureKind::Failed,
-                },
+            let ending =
+                protocol.rejection(&result).map_or_else(|| Ok(protocol.judge(&result)), Err);
+            plan.remedy.ended(&mut note, ending.as_ref().ok().copied(), &result);
+            let kind = match ending {
+                Err(rejected) => FailureKind::Rejected(rejected),
+                Ok(verdict) if !verdict.should_fall_back() || plan.only_rejections => {
+                    return Poll::Ready(plan.remedy.observe(note, verdict.outcome(), result));
+                }
+                Ok(verdict) if verdict.ran_out() => FailureKind::TimedOut,
+                Ok(_) => FailureKind::Failed,
             };
             match this.layer.fall_back(note, result, kind) {
                 Step::Done(result) => return Poll::Ready(result),

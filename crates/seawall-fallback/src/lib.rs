@@ -19,6 +19,7 @@
 //! [`FallbackLayer`] lists the kinds of fallback.
 #![forbid(unsafe_code)]
 
+mod answers;
 mod counter;
 mod failure;
 mod future;
@@ -37,5 +38,9 @@ pub use layer::FallbackLayer;
 pub use remedy::{Remedy, RemedyFor};
 pub use service::FallbackService;
 
+/// For Seawall's own crates. This is not public API.
 #[doc(hidden)]
-pub use remedy::Recovery;
+pub mod internal {
+    pub use crate::answers::{Answers, Start, Starts};
+    pub use crate::remedy::Recovery;
+}

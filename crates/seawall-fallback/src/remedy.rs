@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use seawall_core::internal::Sealed;
-use seawall_core::{Outcome, Protocol};
+use seawall_core::{Outcome, Protocol, Verdict};
 
 use crate::Failure;
 use crate::failure::Unwrapped;
@@ -20,6 +20,17 @@ pub trait Remedy<P: Protocol>: Sealed {
     /// What it keeps of a request while the call runs.
     #[doc(hidden)]
     type Note;
+
+    /// Sees how each call ended, before it is observed or recovered from. A rejection has no verdict.
+    #[doc(hidden)]
+    #[inline]
+    fn ended(
+        &self,
+        _note: &mut Self::Note,
+        _verdict: Option<Verdict>,
+        _result: &Result<Self::Response, P::Error>,
+    ) {
+    }
 
     /// Sees the result of each call that does not need it.
     #[doc(hidden)]
@@ -51,7 +62,8 @@ pub trait RemedyFor<P: Protocol, Req>: Remedy<P> {
     fn note(&self, request: &Req) -> Self::Note;
 }
 
-#[doc(hidden)]
+/// What a fallback does about a failure.
+#[allow(missing_docs, reason = "it is not public API")]
 pub enum Recovery<T, E> {
     Declined(Result<T, E>),
     Stored { response: T, age: Duration },

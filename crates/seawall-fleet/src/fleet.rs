@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
 use crate::JoinError;
+use crate::backoff::wait_after;
 use crate::link::{Link, Waiter};
 use crate::member::Member;
 use crate::quorum::Quorum;
@@ -18,7 +19,7 @@ use crate::store::{Address, Report, Store, StoreError};
 /// How often the local breakers are read. A change there starts a round at once.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// How often the store is read, or tried again. With a look, news takes at most half a second.
+/// How often the store is read. With a look, news takes at most half a second.
 const ROUND_EVERY: Duration = Duration::from_millis(400);
 
 /// A store that takes longer over a whole round is taken to be gone, and is connected to afresh.
@@ -43,6 +44,14 @@ pub struct Fleet {
 impl Fleet {
     /// Joins `registry` to the instances that use the same store and `name`. It covers every
     /// downstream, with those that are added later. This does not wait for the store.
+    ///
+    /// | Store | URL |
+    /// | --- | --- |
+    /// | One server | `redis://[user:password@]host[:port][/db]` |
+    /// | Behind Sentinel | `redis+sentinel://[user:password@]host[:port],…/master[/db]` |
+    /// | A Cluster | `redis+cluster://[user:password@]host[:port],…` |
+    ///
+    /// If the sentinels need a login of their own, add `?sentinel_username=…&sentinel_password=…`.
     ///
     /// # Errors
     ///
@@ -79,7 +88,7 @@ impl Fleet {
     /// Keeps in step with the store, and reconnects by itself. It never returns: drop it to leave
     /// the fleet. Overrides then stay as they are, and this instance's votes soon expire.
     pub async fn run(mut self) {
-        let (mut store, mut last_noted) = (None, None);
+        let (mut store, mut last_noted, mut failures) = (None, None, 0_u32);
         let (mut next_round, mut waiters) = (Instant::now(), Vec::new());
         loop {
             let has_news = self.look();
@@ -88,6 +97,11 @@ impl Fleet {
                 next_round = Instant::now() + ROUND_EVERY;
                 let result = timeout(ROUND_TIMEOUT, self.round(&mut store)).await;
                 let result = result.unwrap_or(Err(StoreError::Silent));
+                failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
+                if failures > 0 {
+                    next_round =
+                        Instant::now() + wait_after(failures, ROUND_EVERY, fastrand::f64());
+                }
                 self.note(result.as_ref().err(), &mut last_noted);
                 waiters.drain(..).for_each(|waiter: Waiter| _ = waiter.send(result == Ok(true)));
             }
@@ -109,7 +123,7 @@ impl Fleet {
     /// Returns whether the store now has every override that this instance has, or a later one.
     /// The connection is put back only if all went well, so a round that is given up closes it.
     async fn round(&mut self, connection: &mut Option<Store>) -> Result<bool, StoreError> {
-        // Until someone reports, the counts can hold the votes of instances that died long ago.
+        // A new connection shows no counts until they include this instance's own report.
         let has_reported = connection.is_some();
         let mut store = match connection.take() {
             Some(store) => store,

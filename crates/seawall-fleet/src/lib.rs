@@ -14,12 +14,15 @@
 //! - Each [snapshot](seawall::DownstreamSnapshot::fleet) shows how many have that downstream tripped.
 //! - When a [quorum](Fleet::quorum) has, the others go half-open, and their own next call decides.
 //!
+//! The URL may name one server, or several with `redis+sentinel://` or `redis+cluster://`.
+//!
 //! No call waits for the store. While it is away, each instance carries on alone.
 //!
 //! The feature `tls` allows `rediss://` URLs. It uses rustls with the system's roots, and the
 //! crypto provider that you have installed.
 #![forbid(unsafe_code)]
 
+mod backoff;
 mod error;
 mod fleet;
 mod link;

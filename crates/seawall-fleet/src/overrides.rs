@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use seawall::Downstream;
-use seawall::internal::{FleetHooks, OverrideChange};
+use seawall::internal::{FleetHooks, OverrideChange, excerpt};
 
 use crate::store::{Moment, Record, Stamp, Store, StoreError, Stored};
 
@@ -34,20 +34,21 @@ impl Overrides {
     ) -> Result<bool, StoreError> {
         for _ in 0..ATTEMPTS {
             let unstamped = self.unstamped();
-            if unstamped.is_none() && self.stamp() == stored.stamp() {
+            if unstamped.is_none() && self.stamp() == stored.stamp() && !stored.is_unreadable() {
                 return Ok(true);
             }
             let now = store.now().await?;
             if let Some(change) = unstamped {
-                self.latest = Some((self.stamp_for(change, now, store.instance()), change));
+                self.latest =
+                    Some((self.stamp_for(change, &stored, now, store.instance()), change));
             }
             match (&stored.record, &self.latest) {
                 (Some(record), _) if stored.stamp() >= self.stamp() => self.adopt(record, now),
                 (_, Some((stamp, change))) => {
                     let record = Record::new(stamp.clone(), change.hold_at(now.local), now);
-                    stored = store.replace(self.downstream.name(), &stored, &record).await?;
+                    stored = store.replace(self.downstream.name(), &stored, Some(&record)).await?;
                 }
-                (_, None) => {}
+                (_, None) => stored = store.replace(self.downstream.name(), &stored, None).await?,
             }
         }
         Ok(!self.has_news() && self.stamp() == stored.stamp())
@@ -69,10 +70,17 @@ impl Overrides {
     /// The highest version seen plus one puts a change after those that this instance knew of. But
     /// an operator can set an override on one instance and clear it on another that has yet to hear.
     /// So the version is also at least the store's time when the change was made.
-    fn stamp_for(&self, change: OverrideChange, now: Moment, instance: &str) -> Stamp {
-        let after_seen = self.stamp().map_or(0, |stamp| stamp.version) + 1;
+    fn stamp_for(
+        &self,
+        change: OverrideChange,
+        stored: &Stored,
+        now: Moment,
+        instance: &str,
+    ) -> Stamp {
         let given = now.store.saturating_sub(now.local.saturating_duration_since(change.at));
-        Stamp { version: after_seen.max(given.as_micros() as u64), by: instance.to_owned() }
+        // A version that is ahead of the store's clock does not say when it was made.
+        let undated = stored.stamp().filter(|it| u128::from(it.version) > now.store.as_micros());
+        Stamp::after(self.stamp().max(undated), given.as_micros() as u64, instance)
     }
 
     /// Does nothing if a change has been made here meanwhile.
@@ -81,7 +89,7 @@ impl Overrides {
         let Some(change) = self.downstream.adopt_override(hold, expected) else { return };
         self.latest = Some((record.stamp.clone(), change));
 
-        let (name, by) = (self.downstream.name(), &record.stamp.by);
+        let (name, by) = (self.downstream.name(), excerpt(&record.stamp.by));
         match hold {
             Some((state, time)) => {
                 let lasting = (time != Duration::MAX).then_some(tracing::field::debug(time));

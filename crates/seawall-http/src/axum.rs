@@ -156,6 +156,8 @@ impl<R: IntoResponse> Recover<R, Response> for Axum {
 impl HttpProtocol for Axum {
     type Message = Response;
 
+    const IS_SERVER: bool = true;
+
     fn broken(&self, error: BoxError) -> Result<Response, Infallible> {
         let timed_out = TimedOut::find(&*error);
         let mut response = problem(match timed_out.as_ref().map(TimedOut::delay) {

@@ -167,13 +167,20 @@ fn describe_cause(cause: &(dyn Error + 'static)) -> String {
     text
 }
 
+/// The longest wait that the headers ask for. Servers send fractions, and proxies repeat the header.
 #[cold]
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    seconds(headers.get(RETRY_AFTER)?.to_str().ok()?).or_else(|| {
+    let number = |text: &str| {
+        let is_plain = text.trim().bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        let seconds = text.trim().parse::<f64>().ok().filter(|_| is_plain)?;
+        Some(Duration::from_secs_f64(seconds.min(u32::MAX.into())))
+    };
+    let wait = |text: &str| match httpdate::parse_http_date(text) {
         // Measured from the server's own `Date`, a moment does not depend on clocks agreeing.
-        let now = date(headers, &DATE).unwrap_or_else(SystemTime::now);
-        date(headers, &RETRY_AFTER)?.duration_since(now).ok()
-    })
+        Ok(at) => at.duration_since(date(headers, &DATE).unwrap_or_else(SystemTime::now)).ok(),
+        Err(_) => text.split(',').filter_map(number).max(),
+    };
+    headers.get_all(RETRY_AFTER).iter().filter_map(|value| wait(value.to_str().ok()?)).max()
 }
 
 /// Reads HTTP's delta-seconds, which saturate.
@@ -208,13 +215,28 @@ mod tests {
     }
 
     #[test]
+    fn a_retry_after_may_have_a_fraction_or_be_repeated() {
+        for (values, millis) in [
+            (&["4.25"][..], 4_250),
+            (&[".5"], 500),
+            (&["2."], 2_000),
+            (&["3, 7"], 7_000),
+            (&["soon", "9", "2"], 9_000),
+        ] {
+            let headers = values.iter().map(|value| (RETRY_AFTER, value.parse().unwrap()));
+            assert_eq!(retry_after(&headers.collect()), Some(Duration::from_millis(millis)));
+        }
+    }
+
+    #[test]
     fn a_huge_retry_after_saturates() {
         assert_eq!(wait("99999999999999999999999999"), Some(u32::MAX.into()));
     }
 
     #[test]
     fn a_past_or_malformed_retry_after_is_ignored() {
-        for value in ["Sun, 06 Nov 1994 08:00:00 GMT", "-5", "+5", "1.5", "", "soon"] {
+        for value in ["Sun, 06 Nov 1994 08:00:00 GMT", "-5", "+5", "1.5.1", "inf", ".", "", "soon"]
+        {
             assert_eq!(wait(value), None, "{value:?}");
         }
     }

@@ -15,6 +15,9 @@ pub trait HttpProtocol: Protocol {
     /// The response of a service that is wrapped under this protocol.
     type Message: Message;
 
+    #[doc(hidden)]
+    const IS_SERVER: bool = false;
+
     /// What the caller gets when the body broke before the head was delivered.
     #[doc(hidden)]
     fn broken(&self, error: BoxError) -> Result<Self::Message, Self::Error>;
@@ -46,6 +49,9 @@ pub trait ErasedBody: AnyBody {
 pub trait Message: Sized + Send + 'static {
     type Body: AnyBody;
 
+    /// Whether the client may have followed a redirect to get this.
+    const FOLLOWS_REDIRECTS: bool = false;
+
     fn status(&self) -> StatusCode;
     fn headers(&self) -> &HeaderMap;
     fn extensions(&self) -> &Extensions;
@@ -58,9 +64,9 @@ pub trait Message: Sized + Send + 'static {
     fn into_http(self) -> http::Response<Self::Body>;
     fn from_http(response: http::Response<impl AnyBody>) -> Self;
 
-    /// Whether the client followed a redirect away from `url` to get this.
-    fn is_redirected_from(&self, _url: &str) -> bool {
-        false
+    /// The URL that answered, if the client followed a redirect away from `url` to get there.
+    fn redirect_from(&self, _url: &str) -> Option<&str> {
+        None
     }
 
     /// Notes the URL of a response that is about to go through `from_http`, if this type has one.

@@ -10,6 +10,9 @@ use crate::judge::{self, Closures};
 use crate::message::{AnyBody, HttpProtocol, Message, Side};
 use crate::track::{Rules, follows_bodies};
 
+/// The URL that reqwest gives a response that was made from one of `http`'s.
+const BUILT_BY_HAND: &str = "http://no.url.provided.local/";
+
 /// The protocol for `reqwest::Client`.
 ///
 /// A failure is a transport error, a broken body, a 408, a 429, or a 5xx other than 501 and 505.
@@ -55,6 +58,8 @@ impl Recover<Result<Response, BoxError>, Response> for Reqwest {
 impl Message for Response {
     type Body = reqwest::Body;
 
+    const FOLLOWS_REDIRECTS: bool = true;
+
     fn status(&self) -> StatusCode {
         self.status()
     }
@@ -86,9 +91,9 @@ impl Message for Response {
         response.map(|body| reqwest::Body::wrap(SyncBody::new(body))).into()
     }
 
-    fn is_redirected_from(&self, url: &str) -> bool {
-        // A response that was built by hand has a stand-in URL, and never came over a connection.
-        self.remote_addr().is_some() && self.url().as_str().split('#').next() != Some(url)
+    fn redirect_from(&self, url: &str) -> Option<&str> {
+        let own = self.url().as_str().split('#').next();
+        own.filter(|own| !url.is_empty() && ![url, BUILT_BY_HAND].contains(own))
     }
 
     fn locate(extensions: &mut Extensions, url: &str) {

@@ -82,7 +82,9 @@ fn configured(config: Config, name: &str, suite: &mut Suite) -> Result<Subject, 
     let downstream = registry.downstream(name).ok_or_else(|| {
         let all = registry.downstreams();
         let names: Vec<_> = all.iter().map(Downstream::name).collect();
-        format!("the config has no downstream {name:?}, only {names:?}")
+        seawall::internal::brief(format_args!(
+            "the config has no downstream {name:?}, only {names:?}"
+        ))
     })?;
     let timeout = downstream.snapshot().timeout;
     for phase in suite.scenarios.iter_mut().flat_map(|scenario| &mut scenario.phases) {

@@ -51,8 +51,8 @@ mod retry;
 #[cfg(feature = "config")]
 pub use self::config::{Config, LoadError};
 pub use self::downstream::{
-    Downstream, DownstreamBuilder, DownstreamLayer, DownstreamSnapshot, KeyedDownstreamLayer,
-    LatencySnapshot,
+    Downstream, DownstreamBuilder, DownstreamLayer, DownstreamSnapshot, DownstreamTotals,
+    KeyedDownstreamLayer, LatencySnapshot,
 };
 pub use self::fleet::FleetView;
 #[cfg(feature = "config")]
@@ -86,9 +86,11 @@ pub use seawall_timeout::TimeoutLayer;
 /// For Seawall's own crates, which pin this one's exact version. It is not public API.
 #[doc(hidden)]
 pub mod internal {
+    pub use seawall_core::internal::{brief, excerpt};
+
     #[cfg(feature = "config")]
     pub use crate::config::parse_time;
-    pub use crate::downstream::{FleetHooks, OverrideChange};
+    pub use crate::downstream::{FleetHooks, KeyReading, OverrideChange, Reading};
     #[cfg(feature = "config")]
     pub use crate::fleet::FleetLink;
     #[cfg(feature = "config")]

@@ -1,9 +1,11 @@
 //! The metrics that each downstream, and each of its keys, has.
 
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
-use seawall::{DownstreamSnapshot, Override, State};
+use seawall::{Override, State};
 
-type Read = fn(&DownstreamSnapshot) -> u64;
+use super::series::Series;
+
+type Read = fn(&Series<'_>) -> u64;
 
 pub(super) struct Family {
     /// The encoder adds `_total` to a counter's.
@@ -15,8 +17,8 @@ pub(super) struct Family {
     pub(super) series: &'static [(&'static str, Read)],
 }
 
-fn is_held(snapshot: &DownstreamSnapshot, state: Override) -> u64 {
-    snapshot.breaker.overridden.as_ref().is_some_and(|held| held.state == state).into()
+fn is_held(series: &Series<'_>, state: Override) -> u64 {
+    series.now.breaker.overridden.as_ref().is_some_and(|held| held.state == state).into()
 }
 
 pub(super) const FAMILIES: &[Family] = &[
@@ -26,9 +28,9 @@ pub(super) const FAMILIES: &[Family] = &[
         kind: Gauge,
         label: Some("state"),
         series: &[
-            ("closed", |it| (it.breaker.state == State::Closed).into()),
-            ("open", |it| (it.breaker.state == State::Open).into()),
-            ("half_open", |it| (it.breaker.state == State::HalfOpen).into()),
+            ("closed", |it| (it.now.breaker.state == State::Closed).into()),
+            ("open", |it| (it.now.breaker.state == State::Open).into()),
+            ("half_open", |it| (it.now.breaker.state == State::HalfOpen).into()),
         ],
     },
     Family {
@@ -46,7 +48,7 @@ pub(super) const FAMILIES: &[Family] = &[
         help: "1 in shadow mode.",
         kind: Gauge,
         label: None,
-        series: &[("", |it| it.breaker.shadow.into())],
+        series: &[("", |it| it.now.breaker.shadow.into())],
     },
     Family {
         name: "seawall_transitions",
@@ -54,9 +56,9 @@ pub(super) const FAMILIES: &[Family] = &[
         kind: Counter,
         label: Some("to"),
         series: &[
-            ("closed", |it| it.breaker.totals.closed),
-            ("open", |it| it.breaker.totals.opened),
-            ("half_open", |it| it.breaker.totals.half_opened),
+            ("closed", |it| it.totals.closed),
+            ("open", |it| it.totals.opened),
+            ("half_open", |it| it.totals.half_opened),
         ],
     },
     Family {
@@ -65,10 +67,10 @@ pub(super) const FAMILIES: &[Family] = &[
         kind: Counter,
         label: Some("outcome"),
         series: &[
-            ("success", |it| it.breaker.totals.successes),
-            ("failure", |it| it.breaker.totals.failures),
-            ("ignored", |it| it.breaker.totals.ignored),
-            ("cancelled", |it| it.breaker.totals.cancelled),
+            ("success", |it| it.totals.successes),
+            ("failure", |it| it.totals.failures),
+            ("ignored", |it| it.totals.ignored),
+            ("cancelled", |it| it.totals.cancelled),
         ],
     },
     Family {
@@ -76,7 +78,7 @@ pub(super) const FAMILIES: &[Family] = &[
         help: "Failures that were timeouts or overdue calls.",
         kind: Counter,
         label: None,
-        series: &[("", |it| it.breaker.totals.timeouts)],
+        series: &[("", |it| it.totals.timeouts)],
     },
     Family {
         name: "seawall_rejections",
@@ -84,9 +86,9 @@ pub(super) const FAMILIES: &[Family] = &[
         kind: Counter,
         label: Some("reason"),
         series: &[
-            ("open", |it| it.breaker.totals.rejected),
-            ("full", |it| it.bulkhead.rejected_full),
-            ("queue_timeout", |it| it.bulkhead.rejected_queue_timeout),
+            ("open", |it| it.totals.rejected_open),
+            ("full", |it| it.totals.rejected_full),
+            ("queue_timeout", |it| it.totals.rejected_queue_timeout),
         ],
     },
     Family {
@@ -94,35 +96,38 @@ pub(super) const FAMILIES: &[Family] = &[
         help: "Calls that were sent only because of shadow mode.",
         kind: Counter,
         label: Some("reason"),
-        series: &[("open", |it| it.breaker.totals.shadowed), ("full", |it| it.bulkhead.shadowed)],
+        series: &[("open", |it| it.totals.shadowed_open), ("full", |it| it.totals.shadowed_full)],
     },
     Family {
         name: "seawall_in_flight",
         help: "Calls that hold a permit.",
         kind: Gauge,
         label: None,
-        series: &[("", |it| it.bulkhead.in_flight as u64)],
+        series: &[("", |it| it.now.bulkhead.in_flight as u64)],
     },
     Family {
         name: "seawall_waiting",
         help: "Calls in the queue.",
         kind: Gauge,
         label: None,
-        series: &[("", |it| it.bulkhead.waiting as u64)],
+        series: &[("", |it| it.now.bulkhead.waiting as u64)],
     },
     Family {
         name: "seawall_limit",
         help: "The most calls that are admitted at once.",
         kind: Gauge,
         label: None,
-        series: &[("", |it| it.bulkhead.limit as u64)],
+        series: &[("", |it| it.now.bulkhead.limit as u64)],
     },
     Family {
         name: "seawall_retries",
-        help: "Retries that the budget allowed or refused.",
+        help: "Retries that were sent, or that the budget refused.",
         kind: Counter,
         label: Some("outcome"),
-        series: &[("allowed", |it| it.retries), ("over_budget", |it| it.retries_over_budget)],
+        series: &[
+            ("allowed", |it| it.totals.retries),
+            ("over_budget", |it| it.totals.retries_over_budget),
+        ],
     },
     Family {
         name: "seawall_fallbacks",
@@ -130,8 +135,8 @@ pub(super) const FAMILIES: &[Family] = &[
         kind: Counter,
         label: Some("outcome"),
         series: &[
-            ("answered", |it| it.fallbacks_answered),
-            ("unanswered", |it| it.fallbacks_unanswered),
+            ("answered", |it| it.totals.fallbacks_answered),
+            ("unanswered", |it| it.totals.fallbacks_unanswered),
         ],
     },
 ];

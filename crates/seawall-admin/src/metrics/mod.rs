@@ -1,16 +1,21 @@
 //! Snapshots as Prometheus metrics.
 
 mod families;
+mod series;
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
-use seawall::{FleetView, PoolSnapshot, Registry};
+use seawall::internal::Reading;
+use seawall::{FleetView, PoolSnapshot, Registry, State};
 
 use self::families::{FAMILIES, Family};
-use crate::reading::{Reading, STATES};
+pub(crate) use self::series::MAX_NAMED_KEYS;
+use self::series::{Scraped, Series};
 
 /// A `prometheus-client` collector for a [`Registry`]. It reads snapshots when it is scraped, so a
 /// call pays nothing for it.
@@ -24,44 +29,63 @@ use crate::reading::{Reading, STATES};
 /// ```
 ///
 /// At most 100 [keys](seawall::Downstream::per_key) of a downstream have series of their own, and
-/// those that are not closed come first. `seawall_keys` counts them all.
+/// those in trouble come first. The downstream's own counters take in all the others, so their sum is
+/// whole. That takes a memory of the last scrape: make one of these, and keep it.
 #[derive(Clone, Debug)]
-pub struct Metrics(Registry);
+pub struct Metrics {
+    registry: Registry,
+    /// By downstream, for those that have keys. It is held for a whole scrape, so scrapes have an order.
+    scraped: Arc<Mutex<HashMap<String, Scraped>>>,
+}
 
 impl Metrics {
     /// Covers every downstream and pool of `registry`, with those that join it later.
     pub fn new(registry: &Registry) -> Self {
-        Self(registry.clone())
+        Self { registry: registry.clone(), scraped: Arc::default() }
     }
 }
 
 type Labels = Vec<(&'static str, String)>;
+type Named = (String, Reading);
 
 impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let readings: Vec<_> = self.0.downstreams().iter().map(Reading::of).collect();
-        encode_downstreams(&mut encoder, &readings)?;
+        let mut scraped = self.scraped.lock().unwrap_or_else(PoisonError::into_inner);
+        let downstreams = self.registry.downstreams().into_iter();
+        let readings: Vec<_> =
+            downstreams.map(|it| (it.name().to_owned(), Reading::of(&it))).collect();
+        let mut all = Vec::new();
+        for (name, reading) in &readings {
+            let mut keys = scraped.remove(name).unwrap_or_default();
+            all.extend(keys.advance(reading).into_iter().map(|series| (&**name, series)));
+            if !reading.keys.is_empty() {
+                scraped.insert(name.clone(), keys);
+            }
+        }
+        drop(scraped);
+
+        encode_downstreams(&mut encoder, &all)?;
         encode_keys(&mut encoder, &readings)?;
-        encode_fleet(&mut encoder, &self.0, &readings)?;
-        encode_pools(&mut encoder, &self.0)
+        encode_fleet(&mut encoder, &self.registry, &readings)?;
+        encode_pools(&mut encoder, &self.registry)
     }
 }
 
-fn encode_downstreams(encoder: &mut DescriptorEncoder<'_>, readings: &[Reading]) -> fmt::Result {
-    let mut handles = Vec::new();
-    for reading in readings {
-        let downstream = ("downstream", reading.name.clone());
-        handles.push((vec![downstream.clone()], &reading.own));
-        // To Prometheus, an empty label is no label, which would make it the downstream's own series.
-        for (key, snapshot) in reading.named_keys().into_iter().filter(|(key, _)| !key.is_empty()) {
-            handles.push((vec![downstream.clone(), ("key", key.clone())], snapshot));
-        }
-    }
+fn encode_downstreams(
+    encoder: &mut DescriptorEncoder<'_>,
+    all: &[(&str, Series<'_>)],
+) -> fmt::Result {
     for &Family { name, help, kind, label, series } in FAMILIES {
-        let samples = handles.iter().flat_map(|(labels, snapshot)| {
-            series.iter().map(move |(value, read)| {
-                let own_label = label.map(|label| (label, value.to_string()));
-                (labels.iter().cloned().chain(own_label).collect(), read(snapshot))
+        let samples = all.iter().flat_map(|(downstream, it)| {
+            series.iter().map(move |&(value, read)| {
+                let labels = [
+                    Some(("downstream", *downstream)),
+                    Some("key").zip(it.key),
+                    label.zip(Some(value)),
+                ];
+                let labels =
+                    labels.into_iter().flatten().map(|(name, value)| (name, value.to_owned()));
+                (labels.collect(), read(it))
             })
         });
         encode_family(encoder, name, help, kind, samples)?;
@@ -69,13 +93,17 @@ fn encode_downstreams(encoder: &mut DescriptorEncoder<'_>, readings: &[Reading])
     Ok(())
 }
 
-fn encode_keys(encoder: &mut DescriptorEncoder<'_>, readings: &[Reading]) -> fmt::Result {
-    let samples = readings.iter().filter(|reading| !reading.keys.is_empty()).flat_map(|reading| {
-        STATES.map(|state| {
-            let labels = vec![("downstream", reading.name.clone()), ("state", state.to_string())];
-            (labels, reading.keys_in(state) as u64)
-        })
-    });
+fn encode_keys(encoder: &mut DescriptorEncoder<'_>, readings: &[Named]) -> fmt::Result {
+    let samples =
+        readings.iter().filter(|(_, it)| !it.keys.is_empty()).flat_map(|(name, reading)| {
+            [State::Closed, State::Open, State::HalfOpen].map(|state| {
+                let labels = vec![("downstream", name.clone()), ("state", state.to_string())];
+                (
+                    labels,
+                    reading.keys.iter().filter(|key| key.own.breaker.state == state).count() as u64,
+                )
+            })
+        });
     let help = "The keys that a downstream holds, by their breaker's state.";
     encode_family(encoder, "seawall_keys", help, Gauge, samples)
 }
@@ -83,7 +111,7 @@ fn encode_keys(encoder: &mut DescriptorEncoder<'_>, readings: &[Reading]) -> fmt
 fn encode_fleet(
     encoder: &mut DescriptorEncoder<'_>,
     registry: &Registry,
-    readings: &[Reading],
+    readings: &[Named],
 ) -> fmt::Result {
     if let Some(link) = registry.fleet() {
         let help = "1 while this instance is in touch with the fleet's store.";
@@ -91,9 +119,9 @@ fn encode_fleet(
         gauge.encode_gauge(&i64::from(link.is_connected()))?;
     }
     let mut gauge = |name, help, read: fn(FleetView) -> u64| {
-        let samples = readings
-            .iter()
-            .filter_map(|it| Some((vec![("downstream", it.name.clone())], read(it.own.fleet?))));
+        let samples = readings.iter().filter_map(|(name, it)| {
+            Some((vec![("downstream", name.clone())], read(it.own.fleet?)))
+        });
         encode_family(encoder, name, help, Gauge, samples)
     };
     gauge("seawall_fleet_tripped", "The instances that have it tripped.", |it| it.tripped)?;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here, and nothing marked `#[doc(hidden)]`, is public API.
 
+mod abridge;
 mod admitted;
 mod causes;
 mod events;
@@ -17,6 +18,7 @@ mod wake;
 pub use tower::Layer;
 pub use tower::load::Load;
 
+pub use self::abridge::{brief, excerpt};
 pub use self::admitted::{Admitted, poll_yield};
 pub use self::causes::causes;
 pub use self::events::{Listener, Outbox, contain};

@@ -76,6 +76,13 @@ async fn a_removal_seldom_keeps_another_keys_answer_from_being_stored() {
         tokio::join!(biased; ask(&cache, key, Do::AnswerLate("page")), ask(&cache, 0, GONE));
         stored += u32::from(ask(&cache, key, DOWN).await == "page");
     }
-    // Each has a chance of one in 1,024 of sharing the removed key's slot.
+    // Each has a chance of one in 4,096 of sharing the removed key's slot.
     assert!(stored >= 10, "{stored}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_answer_cannot_replace_a_newer() {
+    let cache = cache();
+    tokio::join!(biased; ask(&cache, 1, Do::AnswerLate("v1")), ask(&cache, 1, Do::Answer("v2")));
+    assert_eq!(ask(&cache, 1, DOWN).await, "v2");
 }

@@ -1,38 +1,52 @@
 //! Where a fleet's store is, and who this instance is there.
 
-use redis::{AsyncConnectionConfig, Client};
+use seawall::internal::brief;
 
-use super::{Store, StoreError};
+use super::servers::Servers;
+use super::{Store, StoreError, format};
 use crate::JoinError;
 
-/// It has no `Debug`, since it holds the password.
+/// All that the fleet and its scripts run, as an ACL rule.
+const COMMANDS: &str = "+evalsha +script|load +time +hmget +hget +hset +hdel +hincrby +hkeys \
+    +zadd +zrangebyscore +zrem +del";
+
+const FORMS: &str = "redis://[user:password@]host:port, with the password percent-encoded, \
+    or redis+sentinel://host:port,host:port/master, or redis+cluster://host:port,host:port";
+
+/// It has no `Debug`, since it holds passwords.
 pub(crate) struct Address {
-    client: Client,
+    servers: Servers,
+    passwords: Vec<String>,
     fleet: String,
     instance: String,
 }
 
 impl Address {
     pub(crate) fn new(url: &str, fleet: &str) -> Result<Self, JoinError> {
+        let refuse = |why: &str| Err(JoinError(why.to_owned()));
         if fleet.is_empty() {
-            return Err(JoinError("the fleet's name must not be empty".to_owned()));
+            return refuse("the fleet's name must not be empty");
         }
-        let client = Client::open(url.trim()).map_err(|error| {
-            let form = "redis://[user:password@]host:port, with the password percent-encoded";
-            JoinError(format!("the fleet's URL cannot be used ({error}): write {form}"))
+        let (servers, logins) = Servers::parse(url.trim()).map_err(|error| {
+            JoinError(format!("the fleet's URL cannot be used ({}): write {FORMS}", brief(error)))
         })?;
+        // The keys' hash tag would be empty, which would put them in different slots.
+        if matches!(servers, Servers::Cluster(_)) && fleet.starts_with('}') {
+            return refuse("in a cluster, the fleet's name must not begin with `}`");
+        }
         #[cfg(feature = "tls")]
-        if matches!(client.get_connection_info().addr(), redis::ConnectionAddr::TcpTls { .. })
+        if matches!(logins[0].addr(), redis::ConnectionAddr::TcpTls { .. })
             && rustls::crypto::CryptoProvider::get_default().is_none()
         {
-            let fix = "TLS needs a crypto provider: call rustls's `install_default` on one first";
-            return Err(JoinError(fix.to_owned()));
+            return refuse(
+                "TLS needs a crypto provider: call rustls's `install_default` on one first",
+            );
         }
-        Ok(Self {
-            client,
-            fleet: fleet.to_owned(),
-            instance: format!("{:016x}", fastrand::u64(..)),
-        })
+        let passwords = logins.iter().filter_map(|it| it.redis_settings().password());
+        let mut passwords: Vec<_> = passwords.filter(|it| !it.is_empty()).map(Into::into).collect();
+        passwords.dedup();
+        let instance = format!("{:016x}", fastrand::u64(..));
+        Ok(Self { servers, passwords, fleet: fleet.to_owned(), instance })
     }
 
     pub(crate) fn fleet(&self) -> &str {
@@ -43,12 +57,9 @@ impl Address {
         &self.instance
     }
 
-    /// The caller's one timeout covers this and every command.
     pub(crate) async fn connect(&self) -> Result<Store, StoreError> {
-        let config =
-            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        let connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
-        Ok(Store::new(connection, &self.fleet, &self.instance))
+        let keys = format::keys(&self.fleet);
+        Store::open(self.servers.connect(&keys[0]).await?, keys, &self.instance).await
     }
 
     /// A server's error can quote the command, and so the password or the start of it.
@@ -59,7 +70,15 @@ impl Address {
             return "it needs a password, as in redis://:password@host:port".to_owned();
         }
         let text = text.split_once(", with args").map_or(&**text, |(before, _)| before);
-        let password = self.client.get_connection_info().redis_settings().password();
-        password.filter(|it| !it.is_empty()).map_or(text.to_owned(), |it| text.replace(it, "***"))
+        let hidden =
+            self.passwords.iter().fold(text.to_owned(), |it, word| it.replace(word, "***"));
+        let (hidden, says) = (brief(hidden), |word| text.to_lowercase().contains(word));
+        if says("permission") || says("can't run this command") {
+            format!("{hidden}. Its user needs ~seawall:1:* {COMMANDS}")
+        } else if says("moved") && matches!(self.servers, Servers::One(_)) {
+            format!("{hidden}. It is a node of a cluster, so write its URL with redis+cluster://")
+        } else {
+            hidden
+        }
     }
 }

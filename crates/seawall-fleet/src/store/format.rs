@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use crate::status::Status;
 
-/// Leaves room for any number of later versions.
-const MAX_VERSION: u64 = u64::MAX / 2;
+/// The highest version that every release reads.
+const LAST_VERSION: u64 = u64::MAX / 2 - 1;
 
 /// The hash with everything but the leases, and the sorted set of those.
 pub(super) fn keys(fleet: &str) -> [String; 2] {
@@ -56,6 +56,26 @@ pub(crate) struct Stamp {
     pub(crate) by: String,
 }
 
+impl Stamp {
+    /// One that comes after `seen`, and has a version of at least `least`.
+    ///
+    /// Only damage brings a version to the last. It cannot be lowered, since any instance that has
+    /// seen it would write it back. So from there, the count goes on inside `by`.
+    pub(crate) fn after(seen: Option<&Self>, least: u64, instance: &str) -> Self {
+        let Some(Self { version: LAST_VERSION, by }) = seen else {
+            let version = seen.map_or(0, |seen| seen.version) + 1;
+            return Self { version: version.max(least), by: instance.to_owned() };
+        };
+        let counted = by.rsplit_once('~').and_then(|(rest, _)| {
+            let (root, digits) = rest.rsplit_once('~')?;
+            let count: u64 = digits.parse().ok().filter(|it| format!("{it:020}") == digits)?;
+            Some((root, count.checked_add(1)?))
+        });
+        let (root, count) = counted.unwrap_or((by, 0));
+        Self { version: LAST_VERSION, by: format!("{root}~{:020}~{instance}", count.max(least)) }
+    }
+}
+
 /// An override, or the clearing of one.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -88,7 +108,7 @@ impl Record {
     }
 
     pub(super) fn read(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice(bytes).ok().filter(|it: &Self| it.stamp.version < MAX_VERSION)
+        serde_json::from_slice(bytes).ok().filter(|it: &Self| it.stamp.version <= LAST_VERSION)
     }
 
     pub(super) fn write(&self) -> String {
@@ -132,6 +152,21 @@ mod tests {
         let status = Status { calls: true, tripped: false, votes: true };
         let Report(report) = Report::of([("maps", status)].into_iter());
         assert_eq!(report, r#"["count:callers:maps","count:votes:maps"]"#);
+    }
+
+    #[test]
+    fn there_is_always_a_later_stamp_that_can_be_read_and_it_stays_short() {
+        for by in ["", "zz", "a~1~b", "a~18446744073709551615~b"] {
+            let mut stamp = Stamp { version: LAST_VERSION - 2, by: by.into() };
+            for instance in ["9", "1", "5"].repeat(9) {
+                let next = Stamp::after(Some(&stamp), 7, instance);
+                assert!(next > stamp && next.by.len() < 60, "{next:?} after {stamp:?}");
+                let written = Record::new(next, None, at(1)).write();
+                stamp = Record::read(written.as_bytes()).unwrap().stamp;
+            }
+            let last = Stamp { version: LAST_VERSION, by: by.into() };
+            assert!(Stamp::after(Some(&last), 0, "0") > last);
+        }
     }
 
     #[test]

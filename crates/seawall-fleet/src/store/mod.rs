@@ -2,17 +2,18 @@
 
 mod address;
 mod format;
+mod servers;
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::{RedisError, Script};
+use redis::{ErrorKind, FromRedisValue, RedisError, ServerErrorKind, ToRedisArgs};
+use seawall::internal::excerpt;
 use tokio::time::Instant;
 
 pub(crate) use self::address::Address;
 pub(crate) use self::format::{Moment, Record, Report, Stamp};
+use self::servers::Connection;
 use crate::quorum::Counts;
 
 /// An instance that has not been heard from for this long is dropped from the counts.
@@ -23,6 +24,18 @@ const RENEW_EVERY: Duration = Duration::from_secs(3);
 
 static REPORT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("report.lua")));
 static REPLACE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("replace.lua")));
+
+/// The `redis` crate's own would load itself on every node of a cluster, and fail while any is down.
+struct Script {
+    text: &'static str,
+    hash: String,
+}
+
+impl Script {
+    fn new(text: &'static str) -> Self {
+        Self { text, hash: redis::Script::new(text).get_hash().to_owned() }
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum StoreError {
@@ -38,15 +51,13 @@ impl From<RedisError> for StoreError {
 
 /// One connection to the store.
 pub(crate) struct Store {
-    connection: MultiplexedConnection,
+    connection: Connection,
     keys: [String; 2],
     instance: String,
     /// This instance's report as it was last read or written.
     report: Option<Vec<u8>>,
     renew_at: Instant,
     must_recount: bool,
-    /// The fields that could not be read last time, so that each is logged once.
-    unreadable: HashSet<String>,
 }
 
 pub(crate) struct Page {
@@ -74,22 +85,30 @@ impl Stored {
         Self { record: Record::read(&bytes), bytes }
     }
 
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self.record.is_none() && !self.bytes.is_empty()
+    }
+
     pub(crate) fn stamp(&self) -> Option<&Stamp> {
         self.record.as_ref().map(|record| &record.stamp)
     }
 }
 
 impl Store {
-    fn new(connection: MultiplexedConnection, fleet: &str, instance: &str) -> Self {
-        Self {
-            connection,
-            keys: format::keys(fleet),
-            instance: instance.to_owned(),
-            report: None,
-            renew_at: Instant::now(),
-            must_recount: false,
-            unreadable: HashSet::new(),
-        }
+    async fn open(
+        connection: Connection,
+        keys: [String; 2],
+        instance: &str,
+    ) -> Result<Self, StoreError> {
+        let (instance, renew_at) = (instance.to_owned(), Instant::now());
+        let mut store =
+            Self { connection, keys, instance, report: None, renew_at, must_recount: false };
+        // Asked outside a script, a server names the command that it will not run.
+        store.now().await?;
+        // This mends what would make every read fail. A store that takes no writes may still be
+        // read, and the round's own report will meet the same error.
+        _ = store.renew("").await;
+        Ok(store)
     }
 
     pub(crate) fn instance(&self) -> &str {
@@ -98,8 +117,7 @@ impl Store {
 
     pub(crate) async fn now(&mut self) -> Result<Moment, StoreError> {
         let local = Instant::now();
-        let (seconds, micros): (u32, u32) =
-            redis::cmd("TIME").query_async(&mut self.connection).await?;
+        let (seconds, micros): (u32, u32) = self.connection.query(&redis::cmd("TIME")).await?;
         Ok(Moment {
             store: Duration::from_secs(seconds.into()) + Duration::from_micros(micros.into()),
             local,
@@ -115,89 +133,86 @@ impl Store {
         for name in names.clone() {
             command.arg(format::override_field(name)).arg(&format::count_fields(name));
         }
-        let values = command.query_async::<Vec<Option<Vec<u8>>>>(&mut self.connection).await;
-        let mut values = self.clear_if_foreign(values, 0).await?.into_iter();
+        let mut values = self.connection.query::<Vec<Option<Vec<u8>>>>(&command).await?.into_iter();
         let mut next = || values.next().flatten();
 
         let before = std::mem::replace(&mut self.report, next());
-        let rows = names.map(|name| {
+        let rows = names.map(|_| {
             let order = Stored::new(next());
-            self.note(
-                format::override_field(name),
-                order.bytes.is_empty() || order.record.is_some(),
-            );
-            let [callers, tripped, votes] = format::count_fields(name).map(|field| {
-                let count = next().map_or(Some(0), |bytes| serde_json::from_slice(&bytes).ok());
-                self.must_recount |= count.is_none();
-                self.note(field, count.is_some());
-                count
-            });
+            let [callers, tripped, votes] = [(); 3]
+                .map(|()| next().map_or(Some(0), |bytes| serde_json::from_slice(&bytes).ok()));
             let counts = || Some(Counts { callers: callers?, tripped: tripped?, votes: votes? });
             Row { order, counts: counts() }
         });
-        let rows = rows.collect();
+        let rows: Vec<_> = rows.collect();
+        self.must_recount |= rows.iter().any(|row| row.counts.is_none());
         Ok(Page { lost_our_report: before.is_none() || before != self.report, rows })
     }
 
-    /// Writes `record`, unless the field has changed from `expected`. Returns what it now holds.
+    /// Writes `record`, or with `None` removes the field, unless that has changed from `expected`.
+    /// Returns what it now holds.
     pub(crate) async fn replace(
         &mut self,
         name: &str,
         expected: &Stored,
-        record: &Record,
+        record: Option<&Record>,
     ) -> Result<Stored, StoreError> {
-        let mut script = REPLACE.key(&self.keys[0]);
-        script.arg(format::override_field(name)).arg(&expected.bytes).arg(record.write());
-        Ok(Stored::new(script.invoke_async(&mut self.connection).await?))
+        let (field, value) = (format::override_field(name), record.map(Record::write));
+        let arguments = (&field, &expected.bytes, value.unwrap_or_default());
+        let stored = Stored::new(self.run(&REPLACE, arguments).await?);
+        if expected.is_unreadable() {
+            self.log_mended(field.as_bytes());
+        }
+        Ok(stored)
     }
 
     /// Brings this instance's report up to date and renews its lease, if either is due.
     pub(crate) async fn report(&mut self, Report(report): &Report) -> Result<(), StoreError> {
         let is_new = self.report.as_deref() != Some(report.as_bytes());
-        if !is_new && !self.must_recount && Instant::now() < self.renew_at {
-            return Ok(());
+        if is_new || self.must_recount || Instant::now() >= self.renew_at {
+            self.renew(if is_new { report } else { "" }).await?;
+            (self.report, self.renew_at) =
+                (Some(report.clone().into_bytes()), Instant::now() + RENEW_EVERY);
         }
-        let mut script = REPORT.key(&self.keys);
-        script.arg(&self.instance).arg(LEASE.as_millis() as u64);
-        script.arg(if is_new { report } else { "" }).arg(std::mem::take(&mut self.must_recount));
-        loop {
-            let reply = script.invoke_async::<(u64, bool)>(&mut self.connection).await;
-            let (skipped, has_more_to_drop) = self.clear_if_foreign(reply, 1).await?;
-            if skipped > 0 {
-                tracing::warn!(key = ?self.keys[0], skipped, "skipped reports that cannot be read");
-            }
-            if !has_more_to_drop {
-                break;
-            }
-        }
-        (self.report, self.renew_at) =
-            (Some(report.clone().into_bytes()), Instant::now() + RENEW_EVERY);
         Ok(())
     }
 
-    /// A key of the wrong type would fail every round. Without it, the instances write theirs again.
-    async fn clear_if_foreign<T>(
-        &mut self,
-        result: Result<T, RedisError>,
-        key: usize,
-    ) -> Result<T, StoreError> {
-        if result.as_ref().is_err_and(|error| error.to_string().contains("WRONGTYPE")) {
-            let (name, kind) = (&self.keys[key], ["hash", "zset"][key]);
-            let found: String =
-                redis::cmd("TYPE").arg(name).query_async(&mut self.connection).await?;
-            if found != kind {
-                tracing::warn!(key = ?name, ?found, "removing a key that cannot be read");
-                redis::cmd("DEL").arg(name).exec_async(&mut self.connection).await?;
+    /// An empty `report` leaves the stored one.
+    async fn renew(&mut self, report: &str) -> Result<(), StoreError> {
+        loop {
+            let (instance, lease) = (self.instance.clone(), LEASE.as_millis() as u64);
+            let arguments = (instance, lease, report, std::mem::take(&mut self.must_recount));
+            let (skipped, has_more_to_drop, mended): (u64, bool, Vec<Vec<u8>>) =
+                self.run(&REPORT, arguments).await?;
+            if skipped > 0 {
+                tracing::warn!(key = ?self.keys[0], skipped, "skipped reports that cannot be read");
+            }
+            mended.iter().for_each(|field| self.log_mended(field));
+            if !has_more_to_drop {
+                return Ok(());
             }
         }
-        Ok(result?)
     }
 
-    fn note(&mut self, field: String, is_readable: bool) {
-        if is_readable {
-            self.unreadable.remove(&field);
-        } else if self.unreadable.insert(field.clone()) {
-            tracing::warn!(key = ?self.keys[0], ?field, "skipped a value that cannot be read");
+    async fn run<T: FromRedisValue>(
+        &mut self,
+        script: &Script,
+        arguments: impl ToRedisArgs,
+    ) -> Result<T, RedisError> {
+        let mut command = redis::cmd("EVALSHA");
+        command.arg(&script.hash).arg(self.keys.len()).arg(&self.keys).arg(arguments);
+        match self.connection.query(&command).await {
+            Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+                let mut load = redis::cmd("SCRIPT");
+                self.connection.query::<()>(load.arg("LOAD").arg(script.text)).await?;
+                self.connection.query(&command).await
+            }
+            result => result,
         }
+    }
+
+    fn log_mended(&self, field: &[u8]) {
+        let field = excerpt(String::from_utf8_lossy(field));
+        tracing::warn!(key = ?self.keys[0], ?field, "mended a value that was wrong or could not be read");
     }
 }

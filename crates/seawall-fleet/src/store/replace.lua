@@ -1,4 +1,5 @@
 -- Sets a field of a hash if it still has the expected value, and returns the value that it then has.
+-- An empty value stands for no field.
 
 ---@type string, string, string
 local field, expected, value = ARGV[1], ARGV[2], ARGV[3]
@@ -8,5 +9,9 @@ local current = redis.call("HGET", KEYS[1], field) or ""
 if current ~= expected then
     return current
 end
-redis.call("HSET", KEYS[1], field, value)
+if value == "" then
+    redis.call("HDEL", KEYS[1], field)
+else
+    redis.call("HSET", KEYS[1], field, value)
+end
 return value

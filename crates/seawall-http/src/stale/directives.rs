@@ -12,9 +12,13 @@ use crate::judge::seconds;
 pub(super) struct Directives {
     pub(super) no_store: bool,
     pub(super) no_cache: bool,
-    pub(super) public: bool,
+    public: bool,
     private: bool,
-    revalidate: bool,
+    /// It may be served only while it is fresh.
+    pub(super) revalidate: bool,
+    must_revalidate: bool,
+    pub(super) s_maxage: Option<Duration>,
+    pub(super) min_fresh: Option<Duration>,
     pub(super) max_age: Option<Duration>,
     pub(super) max_stale: Option<Duration>,
     pub(super) stale_if_error: Option<Duration>,
@@ -39,7 +43,10 @@ impl Directives {
                 "no-cache" => found.no_cache = true,
                 "public" => found.public = true,
                 "private" => found.private = true,
-                "must-revalidate" | "proxy-revalidate" | "s-maxage" => found.revalidate = true,
+                "must-revalidate" => found.must_revalidate = true,
+                "proxy-revalidate" => found.revalidate = true,
+                "s-maxage" => found.s_maxage = limit(found.s_maxage),
+                "min-fresh" => found.min_fresh = found.min_fresh.max(limit(None)),
                 "max-age" => found.max_age = limit(found.max_age),
                 "max-stale" if argument.is_empty() => {}
                 "max-stale" => found.max_stale = limit(found.max_stale),
@@ -47,12 +54,18 @@ impl Directives {
                 _ => {}
             }
         }
+        // RFC 5861 would let `stale-if-error` override these. RFC 9111 does not, and is newer.
+        found.revalidate |= found.must_revalidate || found.s_maxage.is_some();
         found
     }
 
-    /// RFC 5861 would let `stale-if-error` override some of these. RFC 9111 does not, and is newer.
-    pub(super) fn may_be_served_stale(&self) -> bool {
-        !(self.no_store || self.no_cache || self.private || self.revalidate)
+    pub(super) fn may_be_reused(&self) -> bool {
+        !(self.no_store || self.no_cache || self.private)
+    }
+
+    /// Whether a shared cache may keep it although its request had `Authorization`.
+    pub(super) fn is_shared(&self) -> bool {
+        self.public || self.must_revalidate || self.s_maxage.is_some()
     }
 }
 

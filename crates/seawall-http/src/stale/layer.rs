@@ -11,8 +11,8 @@ use crate::HttpProtocol;
 /// rejected. It never answers in a healthy dependency's place.
 ///
 /// A stored answer comes with `Age`, `Cache-Status` and the [`Degraded`](seawall_core::Degraded)
-/// extension. It obeys `Cache-Control` and `Vary` as a shared cache must, and a successful write to
-/// a URL removes that URL's answers.
+/// extension. It obeys `Cache-Control` and `Vary` as a shared cache must, and a write to a URL
+/// removes that URL's answers unless it is known to have changed nothing.
 ///
 /// One user's answer never reaches another, provided that it can tell users apart. It knows
 /// `Authorization` and cookies. Name any other such header with
@@ -59,7 +59,8 @@ impl<P: HttpProtocol> StaleLayer<P> {
     /// neither stored nor answered.
     #[must_use]
     pub fn credential_header(mut self, name: HeaderName) -> Self {
-        self.0.remedy_mut().credentials.push(name);
+        let credentials = &mut self.0.remedy_mut().credentials;
+        *credentials = [credentials, &[name][..]].concat().into();
         self
     }
 

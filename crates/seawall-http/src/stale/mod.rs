@@ -6,6 +6,9 @@ mod layer;
 mod recording;
 mod request;
 mod store;
+mod url;
+mod validators;
+mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +16,9 @@ use std::time::Duration;
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION, SET_COOKIE};
 use http::{HeaderMap, HeaderName, Method, StatusCode};
 use seawall_core::internal::Sealed;
-use seawall_core::{Degraded, Outcome};
-use seawall_fallback::{Failure, Recovery, Remedy, RemedyFor};
+use seawall_core::{Degraded, Outcome, Verdict};
+use seawall_fallback::internal::Recovery;
+use seawall_fallback::{Failure, Remedy, RemedyFor};
 use tokio::time::Instant;
 
 use self::directives::Directives;
@@ -22,7 +26,10 @@ use self::entry::Entry;
 pub use self::layer::StaleLayer;
 use self::recording::Draft;
 use self::request::RequestHead;
-use self::store::{Call, ResponseCache};
+use self::store::{Read, ResponseCache};
+use self::url::Url;
+use self::validators::Validators;
+use self::write::Write;
 use crate::message::{HttpProtocol, Message};
 
 /// The kind of fallback that a [`StaleLayer`] is.
@@ -32,7 +39,7 @@ pub struct Stale {
     max_entry_bytes: usize,
     max_age: Duration,
     /// The request headers that say who is asking.
-    credentials: Vec<HeaderName>,
+    credentials: Arc<[HeaderName]>,
     per_credential: bool,
     store: Arc<ResponseCache>,
 }
@@ -43,9 +50,8 @@ seawall_core::__debug_by_name!(Stale);
 #[doc(hidden)]
 #[derive(Debug)]
 pub enum Note {
-    Read(Box<Call>),
-    /// An unsafe method, on this target.
-    Write(String),
+    Read(Box<Read>),
+    Write(Box<Write>),
     Neither,
 }
 
@@ -55,7 +61,7 @@ impl Stale {
             max_bytes: 32 << 20,
             max_entry_bytes: 1 << 20,
             max_age: Duration::from_secs(5 * 60),
-            credentials: vec![AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE],
+            credentials: [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].into(),
             per_credential: false,
             store: Arc::default(),
         }
@@ -69,34 +75,85 @@ impl Stale {
             && (self.per_credential || !others.any(|name| request.contains_key(name)))
     }
 
-    /// The entry for `response`, without its body, if it may be stored.
-    fn entry_for(&self, call: &Call, response: &impl Message) -> Option<Entry> {
-        let directives = Directives::of(response.headers());
-        let personal = response.headers().contains_key(SET_COOKIE)
-            || (call.headers.contains_key(AUTHORIZATION) && !directives.public);
+    /// The entry for a response with this head, without its body, if it may be stored.
+    fn entry_for(&self, read: &Read, status: StatusCode, headers: &HeaderMap) -> Option<Entry> {
+        let directives = Directives::of(headers);
+        let personal = headers.contains_key(SET_COOKIE)
+            || (read.headers.contains_key(AUTHORIZATION) && !directives.is_shared());
         // An anonymous visitor who is handed a cookie is handed a page of their own.
         let has_owner = self.per_credential
-            && self.credentials.iter().any(|name| call.headers.contains_key(name));
-        let storable = matches!(response.status().as_u16(), 200 | 203)
-            && directives.may_be_served_stale()
-            && (has_owner || !personal)
-            // What the redirect itself allowed is not known.
-            && !response.is_redirected_from(call.url())
-            && response.exact_len().is_none_or(|len| len <= self.max_entry_bytes as u64);
-        storable.then(|| Entry::new(call, response, &directives, &self.credentials))?
+            && self.credentials.iter().any(|name| read.headers.contains_key(name));
+        let storable = matches!(status.as_u16(), 200 | 203)
+            && directives.may_be_reused()
+            && (has_owner || !personal);
+        storable.then(|| Entry::new(read, status, headers, &directives, &self.credentials))?
     }
 
-    fn observe_read<M: Message>(&self, call: Call, response: M) -> M {
-        if let Some(entry) = self.entry_for(&call, &response) {
-            return Draft::new(self, call, entry).record(response);
+    fn put(&self, read: &Read, entry: Entry) {
+        self.store.put(read, entry, self.credentials.len(), self.max_bytes);
+    }
+
+    fn forget(&self, read: &Read) {
+        self.store.forget(read, &self.credentials);
+    }
+
+    /// Removes what `response` shows to be gone, moved or forbidden, however it was judged.
+    /// Returns whether it was such a response.
+    fn withdraw(&self, read: &Read, response: &impl Message) -> bool {
+        let redirect = response.redirect_from(&read.target.as_sent);
+        let is_gone = matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::GONE);
+        if is_gone {
+            self.store.invalidate(&read.target.url);
+            redirect.and_then(Url::parse).inspect(|url| self.store.invalidate(url));
+        } else if redirect.is_some() || matches!(response.status().as_u16(), 401 | 403) {
+            self.forget(read);
+        } else {
+            return false;
         }
-        match response.status() {
-            StatusCode::NOT_MODIFIED | StatusCode::PARTIAL_CONTENT => {}
-            StatusCode::NOT_FOUND | StatusCode::GONE => self.store.invalidate(&call.target),
+        true
+    }
+
+    /// Takes in what a good answer says of its page.
+    fn observe_read<M: Message>(&self, read: Read, response: M) -> M {
+        let (status, headers) = (response.status(), response.headers());
+        let is_page = matches!(status.as_u16(), 200 | 203);
+        if is_page && read.is_admitted && !read.is_head {
+            let fits = response.exact_len().is_none_or(|len| len <= self.max_entry_bytes as u64);
+            match self.entry_for(&read, status, headers).filter(|_| fits) {
+                Some(entry) => return Draft::new(self.clone(), read, entry).record(response),
+                None => self.forget(&read),
+            }
+        } else if is_page || matches!(status.as_u16(), 206 | 304) {
+            self.store.get(&read).inspect(|stored| self.compare(&read, stored, &response));
+        } else if !read.is_head || status.is_redirection() {
             // The origin has spoken since, and what it said last cannot be repeated.
-            _ => self.store.forget(&call),
+            self.forget(&read);
         }
         response
+    }
+
+    /// Renews or removes `stored` by a response that does not bring a page to replace it.
+    fn compare(&self, read: &Read, stored: &Entry, response: &impl Message) {
+        let (own, newer) = (stored.validators(), Validators::of(response.headers()));
+        let (has_changed, is_confirmed) = match response.status() {
+            StatusCode::NOT_MODIFIED => {
+                (own.is_outdated_by(newer), own.is_confirmed_by(newer, &read.headers))
+            }
+            StatusCode::PARTIAL_CONTENT => (own.is_outdated_by(newer), false),
+            _ => (!own.has_all_of(newer) || stored.differs_in_length(response), read.is_head),
+        };
+        if has_changed {
+            self.forget(read);
+        } else if is_confirmed && read.is_admitted {
+            let headers = stored.headers_updated_by(response.headers());
+            match self.entry_for(read, stored.status(), &headers) {
+                Some(mut entry) => {
+                    entry.body = stored.body.clone();
+                    self.put(read, entry);
+                }
+                None => self.forget(read),
+            }
+        }
     }
 }
 
@@ -106,22 +163,43 @@ impl<P: HttpProtocol> Remedy<P> for Stale {
     type Response = P::Message;
     type Note = Note;
 
+    fn ended(
+        &self,
+        note: &mut Note,
+        verdict: Option<Verdict>,
+        result: &Result<P::Message, P::Error>,
+    ) {
+        let is_spent = match (&mut *note, result) {
+            (Note::Write(write), _) => {
+                write.ended(verdict, result);
+                true
+            }
+            (Note::Read(read), Ok(response)) if verdict.is_some() => {
+                is_from_origin(response) && self.withdraw(read, response)
+            }
+            // Such as a 404 that `error_for_status` has made an error of.
+            (Note::Read(read), Err(_))
+                if verdict.map(Verdict::outcome) == Some(Outcome::Success) =>
+            {
+                self.store.invalidate(&read.target.url);
+                true
+            }
+            _ => false,
+        };
+        if is_spent {
+            *note = Note::Neither;
+        }
+    }
+
     fn observe(
         &self,
         note: Note,
         outcome: Outcome,
         result: Result<P::Message, P::Error>,
     ) -> Result<P::Message, P::Error> {
-        let response = result?;
-        let from_origin = response.extensions().get::<Degraded>().is_none();
-        let withdraws = matches!(response.status().as_u16(), 401 | 403 | 404 | 410);
-        Ok(match note {
-            Note::Read(call) if from_origin && (outcome == Outcome::Success || withdraws) => {
-                self.observe_read(*call, response)
-            }
-            Note::Write(target) if (200..400).contains(&response.status().as_u16()) => {
-                self.store.invalidate(&target);
-                response
+        result.map(|response| match note {
+            Note::Read(read) if outcome == Outcome::Success && is_from_origin(&response) => {
+                self.observe_read(*read, response)
             }
             _ => response,
         })
@@ -133,29 +211,39 @@ impl<P: HttpProtocol> Remedy<P> for Stale {
         failure: Failure<P::Message, P::Error>,
     ) -> Recovery<P::Message, P::Error> {
         let now = Instant::now();
-        if let Note::Read(call) = note
-            && let Some(entry) = self.store.get(&call)
-            && entry.may_answer(&Directives::of(&call.headers), self.max_age, now)
+        if let Note::Read(read) = note
+            && (read.is_admitted && !read.is_head)
+            && let Some(entry) = self.store.get(&read)
+            && entry.may_answer(&read.headers, self.max_age, now)
         {
-            let response = entry.respond(call.url(), &failure, now);
+            let response = entry.respond(&read, &failure, now);
             return Recovery::Stored { response, age: entry.age(now) };
         }
         Recovery::Declined(failure.into_result())
     }
 }
 
+fn is_from_origin(response: &impl Message) -> bool {
+    response.extensions().get::<Degraded>().is_none()
+}
+
 impl<P: HttpProtocol, Req: RequestHead> RemedyFor<P, Req> for Stale {
     fn note(&self, request: &Req) -> Note {
-        if !request.method().is_safe() {
-            return Note::Write(request.target());
+        let (method, target) = (request.method(), || request.target(P::IS_SERVER));
+        match *method {
+            // A GET's body may well choose its answer, and the key does not cover it.
+            Method::GET | Method::HEAD if !request.has_body() => Note::Read(Box::new(Read {
+                target: target(),
+                headers: request.headers().clone(),
+                start: self.store.starts.next(),
+                is_head: method == Method::HEAD,
+                is_admitted: self.admits(request.headers()),
+            })),
+            _ if method.is_safe() => Note::Neither,
+            _ => {
+                let write = Write::new(Arc::clone(&self.store), target(), method == Method::DELETE);
+                Note::Write(Box::new(write))
+            }
         }
-        // A GET's body may well choose its answer, and the key does not cover it.
-        if request.method() == Method::GET && !request.has_body() && self.admits(request.headers())
-        {
-            return Note::Read(Box::new(
-                self.store.begin(request.target(), request.headers().clone()),
-            ));
-        }
-        Note::Neither
     }
 }

@@ -1,7 +1,6 @@
 //! Copying a body as it streams past.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
@@ -10,31 +9,30 @@ use http_body::{Body, Frame, SizeHint};
 
 use super::Stale;
 use super::entry::Entry;
-use super::store::{Call, ResponseCache};
+use super::store::Read;
 use crate::message::{AnyBody, Message, declared_len};
 
 /// An answer that will be stored if its body arrives whole.
 pub(super) struct Draft {
-    call: Call,
+    read: Read,
     entry: Entry,
     body: Vec<u8>,
     declared_len: Option<u64>,
-    max_entry_bytes: usize,
     claim: Claim,
 }
 
 /// A draft's share of the bound on answers that are still streaming.
 struct Claim {
-    store: Arc<ResponseCache>,
+    stale: Stale,
     bytes: usize,
-    max_bytes: usize,
 }
 
 impl Claim {
     fn grow(&mut self, more: usize) -> bool {
-        let within = |held: usize| held.checked_add(more).filter(|&sum| sum <= self.max_bytes);
+        let within =
+            |held: usize| held.checked_add(more).filter(|&sum| sum <= self.stale.max_bytes);
         let granted =
-            self.store.streaming.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within);
+            self.stale.store.streaming.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within);
         self.bytes += if granted.is_ok() { more } else { 0 };
         granted.is_ok()
     }
@@ -42,20 +40,18 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.store.streaming.fetch_sub(self.bytes, Ordering::Relaxed);
+        self.stale.store.streaming.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 
 impl Draft {
-    pub(super) fn new(stale: &Stale, call: Call, entry: Entry) -> Self {
-        let Stale { max_bytes, max_entry_bytes, .. } = *stale;
-        let claim = Claim { store: Arc::clone(&stale.store), bytes: 0, max_bytes };
-        Self { call, entry, body: Vec::new(), declared_len: None, max_entry_bytes, claim }
+    pub(super) fn new(stale: Stale, read: Read, entry: Entry) -> Self {
+        Self { read, entry, body: Vec::new(), declared_len: None, claim: Claim { stale, bytes: 0 } }
     }
 
     /// Gives `response` a body that fills this draft as it is read.
     pub(super) fn record<M: Message>(mut self, response: M) -> M {
-        if !self.claim.grow(self.entry.size() + self.call.size()) {
+        if !self.claim.grow(self.entry.size() + self.read.size()) {
             return response;
         }
         let response = response.into_http();
@@ -70,12 +66,12 @@ impl Draft {
     /// False if the draft must be given up.
     fn append(&mut self, data: &[u8]) -> bool {
         let (len, capacity) = (self.body.len() + data.len(), self.body.capacity());
-        if len > self.max_entry_bytes {
-            self.claim.store.forget(&self.call);
+        if len > self.claim.stale.max_entry_bytes {
+            self.claim.stale.forget(&self.read);
             return false;
         }
         if len > capacity {
-            let wanted = len.max(capacity * 2).min(self.max_entry_bytes);
+            let wanted = len.max(capacity * 2).min(self.claim.stale.max_entry_bytes);
             if !self.claim.grow(wanted - capacity) {
                 return false;
             }
@@ -91,7 +87,7 @@ impl Draft {
 
     fn store(mut self) {
         self.entry.body = self.body.into_boxed_slice().into();
-        self.claim.store.put(&self.call, self.entry, self.claim.max_bytes);
+        self.claim.stale.put(&self.read, self.entry);
     }
 }
 

@@ -1,21 +1,54 @@
 //! One view of the request types of hyper, reqwest and axum.
+#![allow(unreachable_pub, reason = "these bound a public impl, but users cannot name them")]
 
 use http::header::HOST;
 use http::{HeaderMap, Method};
 use http_body::Body;
 
+use super::url::{Url, path_and_query};
+
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an HTTP request",
     note = "`StaleLayer` takes `http::Request` or `reqwest::Request`; for other types use `FallbackLayer::last_good`"
 )]
-#[allow(unreachable_pub, reason = "it bounds a public impl, but users cannot name it")]
 pub trait RequestHead {
     fn method(&self) -> &Method;
     fn headers(&self) -> &HeaderMap;
     fn has_body(&self) -> bool;
+    fn target(&self, is_server: bool) -> Target;
+}
 
-    /// All that names the resource: the URL, and then anything else on lines of its own.
-    fn target(&self) -> String;
+/// What a request is about.
+#[derive(Debug)]
+pub struct Target {
+    pub(super) url: Url,
+    /// The same path at each `Host` that differs from the URL's own.
+    pub(super) aliases: Vec<Url>,
+    /// Whatever else in the request line may choose the answer.
+    pub(super) context: String,
+    /// The URL as it was written, if the response will have one to compare.
+    pub(super) as_sent: String,
+}
+
+impl Target {
+    fn new(
+        scheme: Option<&str>,
+        authority: Option<&str>,
+        path_and_query: &str,
+        headers: &HeaderMap,
+    ) -> Self {
+        let (user, host) = match authority.and_then(|it| it.rsplit_once('@')) {
+            Some((user, host)) => (user, Some(host)),
+            None => ("", authority),
+        };
+        let in_headers = headers.get_all(HOST).into_iter().map(|host| host.as_bytes());
+        let mut hosts = host.map(str::as_bytes).into_iter().chain(in_headers);
+        let at = |host| Url::new(scheme, host, path_and_query);
+        let url = at(hosts.next().unwrap_or_default());
+        let aliases: Vec<_> = hosts.map(at).filter(|alias| *alias != url).collect();
+        let context = aliases.iter().fold(user.to_owned(), |all, it| all + "\n" + &it.name);
+        Self { url, aliases, context, as_sent: String::new() }
+    }
 }
 
 impl<B: Body> RequestHead for http::Request<B> {
@@ -31,14 +64,24 @@ impl<B: Body> RequestHead for http::Request<B> {
         !is_empty(self.body())
     }
 
-    fn target(&self) -> String {
-        let target = with_host(&self.uri().to_string(), self.headers());
-        // A nested router sees the URI without its prefix, which may be what names the tenant.
+    #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
+    fn target(&self, is_server: bool) -> Target {
+        let of = |uri: &http::Uri| {
+            let authority = uri.authority().map(|it| it.as_str());
+            Target::new(uri.scheme_str(), authority, path_and_query(uri), self.headers())
+        };
+        // A nested router sees the URI without its prefix. And axum routes by the spelling, so
+        // `/%61` may reach a wildcard, whose answer must not pass for that of the route `/a`.
         #[cfg(feature = "axum")]
-        if let Some(axum::extract::OriginalUri(original)) = self.extensions().get() {
-            return format!("{target}\n{original}");
+        if let Some(axum::extract::OriginalUri(original)) = self.extensions().get()
+            && is_server
+        {
+            let route = self.extensions().get().map_or("", axum::extract::MatchedPath::as_str);
+            let path = Url::new(None, b"", path_and_query(self.uri())).name;
+            let target = of(original);
+            return Target { context: format!("{}\n{path}\n{route}", target.context), ..target };
         }
-        target
+        of(self.uri())
     }
 }
 
@@ -56,18 +99,14 @@ impl RequestHead for reqwest::Request {
         !self.body().is_none_or(is_empty)
     }
 
-    fn target(&self) -> String {
-        let url = self.url().as_str();
-        with_host(url.split_once('#').map_or(url, |(url, _fragment)| url), self.headers())
+    fn target(&self, _: bool) -> Target {
+        let url = self.url();
+        let path = url.query().map_or(url.path().to_owned(), |it| format!("{}?{it}", url.path()));
+        let target = Target::new(Some(url.scheme()), Some(url.authority()), &path, self.headers());
+        Target { as_sent: url.as_str().split('#').next().unwrap_or_default().to_owned(), ..target }
     }
 }
 
 fn is_empty(body: &impl Body) -> bool {
     body.is_end_stream() || body.size_hint().exact() == Some(0)
-}
-
-fn with_host(url: &str, headers: &HeaderMap) -> String {
-    headers.get_all(HOST).iter().fold(url.to_owned(), |target, host| {
-        format!("{target}\n{}", host.as_bytes().to_ascii_lowercase().escape_ascii())
-    })
 }

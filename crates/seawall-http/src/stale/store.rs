@@ -1,200 +1,164 @@
-//! The stored answers, bounded in bytes.
+//! The stored answers, by URL and then by variant, bounded in bytes.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 
-use hashlink::LinkedHashSet;
 use http::{HeaderMap, HeaderName};
 use seawall_core::internal::sync::Mutex;
-use tokio::time::Instant;
+use seawall_fallback::internal::{Answers, Start, Starts};
 
 use super::entry::Entry;
+use super::request::Target;
+use super::url::{Scheme, Url};
 
-/// Targets share these by hash. A clash only keeps one answer in flight from being stored.
-const INVALIDATION_SLOTS: usize = 4096;
-
-/// A GET in flight.
+/// A GET or a HEAD in flight.
 #[derive(Debug)]
 #[allow(unreachable_pub, reason = "a hidden public type holds it")]
-pub struct Call {
-    pub(super) target: String,
+pub struct Read {
+    pub(super) target: Target,
     pub(super) headers: HeaderMap,
-    pub(super) started: Instant,
-    /// Its place in the order of calls and invalidations.
-    sequence: u64,
+    pub(super) start: Start,
+    pub(super) is_head: bool,
+    /// Whether its answer may be stored, and a stored one be given to it.
+    pub(super) is_admitted: bool,
 }
 
-impl Call {
-    pub(super) fn url(&self) -> &str {
-        self.target.lines().next().unwrap_or_default()
-    }
-
+impl Read {
     pub(super) fn size(&self) -> usize {
-        self.target.len()
-            + self
-                .headers
-                .iter()
-                .map(|(name, value)| name.as_str().len() + value.len())
-                .sum::<usize>()
+        let Target { url, context, as_sent, .. } = &self.target;
+        let headers = self.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        url.name.len() + 2 * context.len() + as_sent.len() + headers.sum::<usize>()
+    }
+
+    /// Its context and its values for `selectors`. No two differ only by where one value ends, and
+    /// an absent header is not an empty one.
+    fn variant(&self, selectors: &[HeaderName]) -> Arc<[u8]> {
+        // Neither separator is legal in a header's value.
+        let mut bytes = Vec::new();
+        for name in selectors {
+            for value in self.headers.get_all(name) {
+                bytes.extend_from_slice(value.as_bytes());
+                bytes.push(b'\n');
+            }
+            bytes.push(0);
+        }
+        [&bytes, self.target.context.as_bytes()].concat().into()
     }
 }
 
-/// The values that a request has for some headers, in a form in which no two differ only by where
-/// one value ends, and an absent header is not an empty one.
-type Variant = Arc<[u8]>;
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Key {
+    name: Arc<str>,
+    scheme: Scheme,
+    variant: Arc<[u8]>,
+}
 
 #[derive(Default)]
 pub(super) struct ResponseCache {
-    /// `Relaxed`: a call that starts after an invalidation has returned gets a later number.
-    sequence: AtomicU64,
+    pub(super) starts: Starts,
     /// The bytes held by answers that are still streaming. `Relaxed`: it guards no other data.
     pub(super) streaming: AtomicUsize,
-    shelves: Mutex<Shelves>,
+    contents: Mutex<Contents>,
 }
 
 #[derive(Default)]
-struct Shelves {
-    targets: HashMap<Arc<str>, Target>,
-    /// Least recently used first.
-    order: LinkedHashSet<(Arc<str>, Variant), RandomState>,
-    bytes: usize,
-    /// When each slot's targets were last invalidated, so that a slow answer from before then
-    /// cannot bring back what was removed.
-    invalidated: HashMap<usize, u64>,
+struct Contents {
+    answers: Answers<Key, Arc<Entry>>,
+    /// The keys of `answers`, by their URL's name.
+    pages: HashMap<Arc<str>, Page>,
 }
 
-/// The answers for one target. They all have the same selectors.
-struct Target {
+/// The answers for one URL. They all have the same selectors.
+struct Page {
     selectors: Vec<HeaderName>,
-    variants: HashMap<Variant, Detached>,
-}
-
-struct Detached {
-    entry: Arc<Entry>,
-    sequence: u64,
-    size: usize,
+    keys: HashSet<Key>,
 }
 
 impl ResponseCache {
-    pub(super) fn begin(&self, target: String, headers: HeaderMap) -> Call {
-        Call { target, headers, started: Instant::now(), sequence: self.next() }
+    pub(super) fn get(&self, read: &Read) -> Option<Arc<Entry>> {
+        let mut contents = self.contents.lock();
+        let (_, key) = contents.newest_for(read)?;
+        contents.answers.get(&key).map(|(entry, _)| Arc::clone(entry))
     }
 
-    pub(super) fn get(&self, call: &Call) -> Option<Arc<Entry>> {
-        let mut shelves = self.shelves.lock();
-        let key = shelves.key_of(call)?;
-        shelves.order.to_back(&key);
-        Some(Arc::clone(&shelves.targets[&key.0].variants.get(&key.1)?.entry))
-    }
-
-    pub(super) fn put(&self, call: &Call, entry: Entry, max_bytes: usize) {
-        let variant = variant(&entry.selectors, &call.headers);
-        let size = entry.size() + call.target.len() + variant.len();
-        let mut shelves = self.shelves.lock();
-        if shelves.is_superseded(call) {
-            return;
-        }
-        match shelves.targets.get(call.target.as_str()) {
-            Some(target) if target.selectors != entry.selectors => shelves.remove_all(&call.target),
-            _ => shelves.remove_for(call),
-        }
+    /// Stores `entry`, unless something newer is known. Its first `credentials` selectors say who asked.
+    pub(super) fn put(&self, read: &Read, entry: Entry, credentials: usize, max_bytes: usize) {
+        let Url { scheme, name } = &read.target.url;
+        let (asker, variant) =
+            (read.variant(&entry.selectors[..credentials]), read.variant(&entry.selectors));
+        let size = entry.size() + name.len() + variant.len();
         if size > max_bytes {
+            return self.forget(read, &entry.selectors[..credentials]);
+        }
+
+        let contents = &mut *self.contents.lock();
+        if contents.answers.is_barred(name, read.start)
+            || contents.answers.is_barred(&(name, asker), read.start)
+            || contents.newest_for(read).is_some_and(|(start, _)| start > read.start)
+        {
             return;
         }
-        while shelves.bytes > max_bytes - size
-            && let Some(oldest) = shelves.order.front().cloned()
-        {
-            shelves.remove(&oldest);
+        if contents.pages.get(&**name).is_some_and(|page| page.selectors != entry.selectors) {
+            contents.remove_all(name, Scheme::Unknown);
         }
-
-        let slot = shelves.targets.entry(call.target.as_str().into());
-        let key = (Arc::clone(slot.key()), Arc::clone(&variant));
-        let new_target = || Target { selectors: entry.selectors.clone(), variants: HashMap::new() };
-        let variants = &mut slot.or_insert_with(new_target).variants;
-        variants
-            .insert(variant, Detached { entry: Arc::new(entry), sequence: call.sequence, size });
-        shelves.order.insert(key);
-        shelves.bytes += size;
+        let known = contents.pages.get_key_value(&**name).map(|(name, _)| Arc::clone(name));
+        let key = Key { name: known.unwrap_or_else(|| (**name).into()), scheme: *scheme, variant };
+        let entry = Arc::new(entry);
+        if contents.answers.put(key.clone(), read.start, Arc::clone(&entry), size).is_ok() {
+            let new_page = || Page { selectors: entry.selectors.clone(), keys: HashSet::new() };
+            let page = contents.pages.entry(Arc::clone(&key.name)).or_insert_with(new_page);
+            page.keys.insert(key);
+        }
+        while let Some((key, _)) = contents.answers.evict(max_bytes) {
+            contents.remove(&key);
+        }
     }
 
-    /// Removes the answer that `call` would get.
-    pub(super) fn forget(&self, call: &Call) {
-        let mut shelves = self.shelves.lock();
-        shelves.remove_for(call);
-        shelves.bar_earlier_calls(&call.target, call.sequence);
+    /// Removes the answer that `read` would get, and bars those on their way to the same `credentials`.
+    pub(super) fn forget(&self, read: &Read, credentials: &[HeaderName]) {
+        let asker = read.variant(credentials);
+        let mut contents = self.contents.lock();
+        while let Some((_, key)) = contents.newest_for(read) {
+            contents.remove(&key);
+        }
+        contents.answers.bar(&(&read.target.url.name, asker), read.start);
     }
 
-    /// Removes every answer for `target`.
-    pub(super) fn invalidate(&self, target: &str) {
-        let mut shelves = self.shelves.lock();
-        shelves.remove_all(target);
-        shelves.bar_earlier_calls(target, self.next());
-    }
-
-    fn next(&self) -> u64 {
-        self.sequence.fetch_add(1, Ordering::Relaxed)
+    /// Removes every answer for `url`, and bars those that are on their way.
+    pub(super) fn invalidate(&self, url: &Url) {
+        let mut contents = self.contents.lock();
+        contents.remove_all(&url.name, url.scheme);
+        contents.answers.bar(&url.name, self.starts.next());
     }
 }
 
-impl Shelves {
-    fn key_of(&self, call: &Call) -> Option<(Arc<str>, Variant)> {
-        let (name, target) = self.targets.get_key_value(call.target.as_str())?;
-        Some((Arc::clone(name), variant(&target.selectors, &call.headers)))
+impl Contents {
+    fn newest_for(&self, read: &Read) -> Option<(Start, Key)> {
+        let url = &read.target.url;
+        let (name, page) = self.pages.get_key_value(&*url.name)?;
+        let variant = read.variant(&page.selectors);
+        let schemes = Scheme::ALL.into_iter().filter(|scheme| scheme.may_be(url.scheme));
+        schemes
+            .map(|scheme| Key { name: Arc::clone(name), scheme, variant: Arc::clone(&variant) })
+            .filter_map(|key| Some((self.answers.start_of(&key)?, key)))
+            .max_by_key(|(start, _)| *start)
     }
 
-    fn slot(&self, target: &str) -> usize {
-        self.targets.hasher().hash_one(target) as usize % INVALIDATION_SLOTS
+    fn remove_all(&mut self, name: &str, scheme: Scheme) {
+        let keys = self.pages.get(name).into_iter().flat_map(|page| &page.keys);
+        let keys: Vec<_> = keys.filter(|key| key.scheme.may_be(scheme)).cloned().collect();
+        keys.iter().for_each(|key| self.remove(key));
     }
 
-    fn bar_earlier_calls(&mut self, target: &str, sequence: u64) {
-        let latest = self.invalidated.entry(self.slot(target)).or_default();
-        *latest = sequence.max(*latest);
-    }
-
-    /// Whether the store has heard something newer about this target than `call` can tell it.
-    fn is_superseded(&self, call: &Call) -> bool {
-        let stored = self.key_of(call).and_then(|key| self.targets[&key.0].variants.get(&key.1));
-        let invalidated = self.invalidated.get(&self.slot(&call.target)).copied();
-        stored.map(|stored| stored.sequence).max(invalidated) > Some(call.sequence)
-    }
-
-    fn remove_for(&mut self, call: &Call) {
-        if let Some(key) = self.key_of(call) {
-            self.remove(&key);
+    fn remove(&mut self, key: &Key) {
+        self.answers.remove(key);
+        let Some(Page { keys, .. }) = self.pages.get_mut(&key.name) else { return };
+        keys.remove(key);
+        // A page that once had many variants must not keep the room for them uncounted.
+        keys.shrink_to(keys.len() * 2);
+        if keys.is_empty() {
+            self.pages.remove(&key.name);
         }
     }
-
-    fn remove_all(&mut self, target: &str) {
-        let Some((name, target)) = self.targets.remove_entry(target) else { return };
-        for (variant, shelved) in target.variants {
-            self.order.remove(&(Arc::clone(&name), variant));
-            self.bytes -= shelved.size;
-        }
-    }
-
-    fn remove(&mut self, key: &(Arc<str>, Variant)) {
-        self.order.remove(key);
-        let Some(Target { variants, .. }) = self.targets.get_mut(&key.0) else { return };
-        self.bytes -= variants.remove(&key.1).map_or(0, |shelved| shelved.size);
-        // A target that once had many variants must not keep the room for them uncounted.
-        variants.shrink_to(variants.len() * 2);
-        if variants.is_empty() {
-            self.targets.remove(&key.0);
-        }
-    }
-}
-
-fn variant(selectors: &[HeaderName], request: &HeaderMap) -> Variant {
-    // Neither separator is legal in a header's value.
-    let mut bytes = Vec::new();
-    for name in selectors {
-        for value in request.get_all(name) {
-            bytes.extend_from_slice(value.as_bytes());
-            bytes.push(b'\n');
-        }
-        bytes.push(0);
-    }
-    bytes.into()
 }

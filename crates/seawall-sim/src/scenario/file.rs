@@ -5,6 +5,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
+use seawall::internal::{brief, excerpt};
 use seawall::{BoxError, Bulkhead};
 use serde::Deserialize;
 use serde::de::{Deserializer, Error as _};
@@ -103,7 +104,7 @@ pub(crate) fn load(path: &Path) -> Result<Suite, BoxError> {
     parse(&text).map_err(|(span, problem)| {
         let number = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
         let line = text.lines().nth(number).unwrap_or_default().trim();
-        let line: String = line.chars().filter(|it| !it.is_control()).take(200).collect();
+        let (problem, line) = (brief(problem), excerpt(line.replace('\t', " ")));
         format!("{}, line {}: {problem}\n    {line}", path.display(), number + 1).into()
     })
 }

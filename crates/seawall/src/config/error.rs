@@ -2,6 +2,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use seawall_core::internal::{brief, excerpt};
 use toml::de::DeTable;
 
 use super::values::table_name;
@@ -21,7 +22,8 @@ impl LoadError {
         self.line
     }
 
-    /// The key at fault, such as `downstream.pricing.timeout`.
+    /// The key at fault, such as `downstream.pricing.timeout`. One of over 100 bytes has its middle
+    /// cut out.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
@@ -61,7 +63,7 @@ impl Source {
     }
 
     pub(super) fn error(&self, problem: impl fmt::Display) -> LoadError {
-        LoadError { file: self.file.clone(), line: None, key: None, problem: problem.to_string() }
+        LoadError { file: self.file.clone(), line: None, key: None, problem: brief(problem) }
     }
 
     pub(super) fn toml_error(&self, key: Option<String>, error: &toml::de::Error) -> LoadError {
@@ -69,15 +71,19 @@ impl Source {
         // A syntax error has no key, so it shows its line.
         let shown = line.and_then(|line| self.text.lines().nth(line - 1)).filter(|_| key.is_none());
         let problem = match shown {
-            Some(shown) => format!("{}, in `{:.120}`", error.message(), shown.trim()),
+            Some(shown) => format!("{}, in `{}`", error.message(), excerpt(shown.trim())),
             None => error.message().to_owned(),
         };
-        LoadError { line, key, ..self.error(problem) }
+        LoadError { line, key: key.map(excerpt), ..self.error(problem) }
     }
 
     /// The line is that of the key, or else of the nearest table around it.
     pub(super) fn error_at(&self, path: &[&str], problem: impl fmt::Display) -> LoadError {
-        LoadError { line: self.find(path), key: Some(table_name(path)), ..self.error(problem) }
+        LoadError {
+            line: self.find(path),
+            key: Some(excerpt(table_name(path))),
+            ..self.error(problem)
+        }
     }
 
     fn find(&self, path: &[&str]) -> Option<usize> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use seawall_core::internal::excerpt;
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor,
 };
@@ -233,6 +234,6 @@ impl<'de> DeserializeSeed<'de> for KeyName {
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<usize, D::Error> {
         let name = String::deserialize(input)?;
         let at = self.0.iter().position(|known| *known == name);
-        at.ok_or_else(|| Error::unknown_field(&name, self.0))
+        at.ok_or_else(|| Error::unknown_field(&excerpt(name), self.0))
     }
 }

@@ -274,7 +274,8 @@ macro_rules! visit_scalars {
         fn $method<E: Error>(mut self, value: $scalar) -> Result<Self::Value, E> {
             self.accept(&value.to_string().trim().to_lowercase()).ok_or_else(|| {
                 let hint = &self as &dyn serde::de::Expected;
-                E::custom(format_args!("{value:?} cannot be used: write {hint}"))
+                let value = seawall_core::internal::excerpt(format_args!("{value:?}"));
+                E::custom(format_args!("{value} cannot be used: write {hint}"))
             })
         }
     )+};

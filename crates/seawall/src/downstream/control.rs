@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 use std::hash::Hash;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_breaker::internal::Change;
@@ -15,6 +15,7 @@ use seawall_core::internal::{deadline_after, defer_wakes};
 use seawall_core::{KeyOf, Keyed};
 use tokio::time::Instant;
 
+use super::key_list::KeyList;
 use super::{Downstream, Parts, Settings};
 use crate::FleetView;
 
@@ -23,9 +24,7 @@ pub(super) struct Control {
     last_override: Option<OverrideChange>,
     /// The breaker's period while it is under its parent's override, which a new key would get too.
     pub(super) inherited_period: Option<u32>,
-    keys: Vec<(String, Weak<Parts>)>,
-    /// The length at which `keys` is next cleared of those that were evicted.
-    prune_at: usize,
+    pub(super) keys: KeyList,
 }
 
 /// The setting or clearing of an override.
@@ -87,8 +86,8 @@ impl Downstream {
     /// The downstreams that [`per_key`](Self::per_key) has made and not evicted, oldest first, each
     /// with its key as text. That of the overflow is `(overflow)`, and two may have the same.
     pub fn keys(&self) -> Vec<(String, Self)> {
-        let keys = self.0.control.lock().keys.clone();
-        keys.into_iter().filter_map(|(key, parts)| Some((key, Self(parts.upgrade()?)))).collect()
+        let (keys, _) = defer_wakes(|| self.0.control.lock().keys.list());
+        keys.into_iter().map(|key| (key.name, key.downstream)).collect()
     }
 
     /// In shadow mode the breaker and the limit count what they would have rejected, and admit it.
@@ -174,11 +173,7 @@ impl Downstream {
         for update in inherited.iter().flatten() {
             made.apply(update, &mut made.control.lock(), true, &mut Vec::new());
         }
-        if control.keys.len() >= control.prune_at {
-            control.keys.retain(|(_, parts)| parts.strong_count() > 0);
-            control.prune_at = control.keys.len() * 2;
-        }
-        control.keys.push((key, Arc::downgrade(&made)));
+        control.keys.add(key, Self(Arc::clone(&made)));
         made
     }
 }
@@ -210,7 +205,7 @@ impl Parts {
                 control.last_override = Some(*change);
             }
         }
-        for key in control.keys.iter().filter_map(|(_, key)| key.upgrade()) {
+        for key in control.keys.list().0.into_iter().map(|key| key.downstream.0) {
             key.apply(update, &mut key.control.lock(), true, keys);
             keys.push(key);
         }

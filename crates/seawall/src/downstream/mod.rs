@@ -16,6 +16,7 @@ mod blame;
 mod builder;
 mod call;
 mod control;
+mod key_list;
 mod keyed;
 mod latency;
 #[cfg(feature = "reqwest-middleware")]
@@ -25,6 +26,7 @@ mod sent;
 mod service;
 mod settings;
 mod settle;
+mod totals;
 
 use std::fmt;
 use std::sync::Arc;
@@ -49,6 +51,7 @@ pub use self::latency::LatencySnapshot;
 pub use self::service::{DownstreamLayer, DownstreamService};
 use self::settings::SettingsCell;
 pub(crate) use self::settings::{CallSettings, Settings};
+pub use self::totals::{DownstreamTotals, KeyReading, Reading};
 use crate::FleetView;
 use crate::retry::TokenBucket;
 
@@ -122,6 +125,22 @@ impl Parts {
     fn circuit(&self) -> &Circuit {
         Circuit::of(&self.breaker)
     }
+
+    fn snapshot_with(&self, breaker: CircuitBreakerSnapshot) -> DownstreamSnapshot {
+        let Parts { settings, bulkhead, budget, latencies, fallbacks, .. } = self;
+        let (retries, retries_over_budget) = budget.counts();
+        DownstreamSnapshot {
+            breaker,
+            bulkhead: bulkhead.snapshot(),
+            timeout: settings.get().attempt_time(),
+            latency: latencies.snapshot(),
+            retries,
+            retries_over_budget,
+            fallbacks_answered: fallbacks.answered(),
+            fallbacks_unanswered: fallbacks.unanswered(),
+            fleet: *self.fleet.lock(),
+        }
+    }
 }
 
 impl Downstream {
@@ -175,21 +194,9 @@ impl Downstream {
         self.0.fallbacks.clone()
     }
 
-    /// Its state, load and counts now.
+    /// Its state, load and counts now, without its keys'. [`totals`](Self::totals) has those too.
     pub fn snapshot(&self) -> DownstreamSnapshot {
-        let Parts { settings, breaker, bulkhead, budget, latencies, fallbacks, .. } = &*self.0;
-        let (retries, retries_over_budget) = budget.counts();
-        DownstreamSnapshot {
-            breaker: breaker.snapshot(),
-            bulkhead: bulkhead.snapshot(),
-            timeout: settings.get().attempt_time(),
-            latency: latencies.snapshot(),
-            retries,
-            retries_over_budget,
-            fallbacks_answered: fallbacks.answered(),
-            fallbacks_unanswered: fallbacks.unanswered(),
-            fleet: *self.0.fleet.lock(),
-        }
+        self.0.snapshot_with(self.0.breaker.snapshot())
     }
 }
 

@@ -34,3 +34,34 @@ async fn two_broken_instances_make_the_third_try_and_one_override_reaches_all() 
     assert_eq!(fleet[0].set_override("recommendations", "open").await["scope"], "fleet");
     until("the override", async || recommendations(&fleet[2]).await["override"] == "open").await;
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn instances_of_two_releases_share_their_votes_and_their_overrides() {
+    let store = Store::start().await;
+    let url = store.url();
+    let (old, new) = tokio::join!(Booking::released_in_fleet(&url), Booking::in_fleet(&url));
+    let both = [&old, &new];
+    join_all(both.map(|it| it.fault("recommendations", "error"))).await;
+    until("both see both tripped", async || {
+        join_all(both.map(|it| it.get("/hotels/1"))).await;
+        let views = join_all(both.map(recommendations)).await;
+        views
+            .iter()
+            .all(|it| it["fleet"] == json!({"connected": true, "tripped": 2, "instances": 2}))
+    })
+    .await;
+
+    let reaches = async |from: &Booking, to: &Booking, state: &str| {
+        from.set_override("recommendations", state).await;
+        until("the override", async || recommendations(to).await["override"] == state).await;
+    };
+    reaches(&old, &new, "open").await;
+    reaches(&new, &old, "closed").await;
+
+    let last = json!({"version": u64::MAX / 2 - 1, "by": "z", "state": "open", "written_ms": 0});
+    let [state] = &store.ask::<Vec<String>>(&["KEYS", "*:state"]).await[..] else { panic!() };
+    store.ask::<()>(&["HSET", state, "override:recommendations", &last.to_string()]).await;
+    until("the last version", async || recommendations(&old).await["override"] == "open").await;
+    reaches(&new, &old, "closed").await;
+}

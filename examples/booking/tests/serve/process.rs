@@ -29,7 +29,17 @@ impl Booking {
     }
 
     pub(crate) async fn in_fleet(url: &str) -> Self {
-        Self::spawn(Command::new(PROGRAM).args(["serve", "--port", "0", "--fleet", url])).await
+        Self::program_in_fleet(PROGRAM, url).await
+    }
+
+    /// Runs the build of an earlier release that `.ci/mixed-fleet` names, or else this one.
+    pub(crate) async fn released_in_fleet(url: &str) -> Self {
+        let program = std::env::var("SEAWALL_TEST_RELEASE").unwrap_or(PROGRAM.to_owned());
+        Self::program_in_fleet(&program, url).await
+    }
+
+    async fn program_in_fleet(program: &str, url: &str) -> Self {
+        Self::spawn(Command::new(program).args(["serve", "--port", "0", "--fleet", url])).await
     }
 
     pub(crate) async fn with_config(text: &str) -> Self {

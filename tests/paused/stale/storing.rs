@@ -1,75 +1,13 @@
-//! Which HTTP answers are stored, and who may have them.
+//! What is stored, for whom, and within what bounds.
 
-use http::request::Builder;
 use http::{HeaderName, Request, Response};
 use http_body_util::BodyExt;
-use seawall::{
-    Body, BoxError, CircuitBreaker, CircuitBreakerLayer, Degraded, FailureKind, HttpClient,
-    Outcome, StaleLayer, TimeoutLayer,
-};
-use seawall_tests::{HOUR, breaker, feed, record, secs, text};
+use seawall::{Body, Degraded, FailureKind, HttpClient, Outcome, StaleLayer};
+use seawall_tests::{feed, record, secs, text};
 use tokio::time::{advance, sleep};
 use tower::{ServiceBuilder, ServiceExt};
 
-type Headers<'a> = &'a [(&'a str, &'a str)];
-
-struct Client {
-    layer: StaleLayer<HttpClient>,
-    breaker: CircuitBreaker,
-}
-
-fn layer() -> StaleLayer<HttpClient> {
-    StaleLayer::new(HttpClient::new())
-}
-
-fn get(url: &str, headers: Headers) -> Builder {
-    headers.iter().fold(Request::get(url), |request, &(name, value)| request.header(name, value))
-}
-
-fn answer(
-    status: u16,
-    headers: Headers,
-    body: impl Into<Body>,
-) -> Result<Response<Body>, BoxError> {
-    let head =
-        headers.iter().fold(Response::builder(), |head, &(name, value)| head.header(name, value));
-    Ok(head.status(status).body(body.into())?)
-}
-
-impl Client {
-    fn new(layer: StaleLayer<HttpClient>) -> Self {
-        Self { layer, breaker: breaker(1_000, HOUR) }
-    }
-
-    /// Sends `request` to an origin that answers as `origin` does.
-    async fn call(
-        &self,
-        request: Builder,
-        origin: impl Future<Output = Result<Response<Body>, BoxError>>,
-    ) -> Result<Response<Body>, BoxError> {
-        let mut origin = Some(origin);
-        ServiceBuilder::new()
-            .layer(self.layer.clone())
-            .layer(CircuitBreakerLayer::new(HttpClient::new(), self.breaker.clone()))
-            .layer(TimeoutLayer::new(HttpClient::new(), secs(1)))
-            .service_fn(move |_| origin.take().unwrap())
-            .oneshot(request.body(Body::empty())?)
-            .await
-    }
-
-    async fn fetch(&self, request: Builder, status: u16, headers: Headers<'_>, body: &str) {
-        let response =
-            self.call(request, async { answer(status, headers, body.to_owned()) }).await.unwrap();
-        assert_eq!(response.status(), status);
-        assert_eq!(text(response).await.unwrap(), body);
-    }
-
-    /// What the caller gets while the origin is down.
-    async fn stored(&self, request: Builder) -> Option<String> {
-        let response = self.call(request, async { Err("connection refused".into()) }).await.ok()?;
-        Some(text(response).await.unwrap())
-    }
-}
+use super::{Client, Headers, answer, get, holding, layer};
 
 #[tokio::test(start_paused = true)]
 async fn a_stored_answer_serves_every_kind_of_failure_until_it_is_too_old() {
@@ -120,7 +58,7 @@ async fn a_later_answer_that_cannot_be_stored_removes_the_page() {
         (200, &[("cache-control", "no-cache")]),
         (200, &[("cache-control", "must-revalidate, stale-if-error=60")]),
         (200, &[("cache-control", "proxy-revalidate")]),
-        (200, &[("cache-control", "s-maxage=60")]),
+        (200, &[("cache-control", "s-maxage=0")]),
         (200, &[("pragma", "no-cache")]),
         (200, &[("vary", "accept, *")]),
         (200, &[("set-cookie", "session=1")]),
@@ -379,4 +317,82 @@ async fn a_403_removes_the_page_even_if_it_is_judged_to_say_nothing() {
     client.fetch(get("/1", &[]), 200, &[], "page").await;
     client.fetch(get("/1", &[]), 403, &[], "").await;
     assert_eq!(client.stored(get("/1", &[])).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_that_is_gone_is_not_served_however_that_is_judged() {
+    let any_error = HttpClient::new().classify(|result| {
+        result.as_ref().is_ok_and(|it| !it.status().is_success()).then_some(Outcome::Failure)
+    });
+    for status in [401, 403, 404, 410] {
+        let client = Client::new(StaleLayer::new(any_error.clone()));
+        client.fetch(get("/", &[]), 200, &[], "page").await;
+        client.fetch(get("/", &[]), status, &[], "").await;
+        assert_eq!(client.stored(get("/", &[])).await, None, "{status}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_404_removes_the_page_whoever_asked() {
+    let askers = || {
+        [
+            get("/", &[("cookie", "a")]),
+            get("/", &[("cache-control", "no-store")]),
+            Request::head("/"),
+        ]
+    };
+    for status in [200, 404] {
+        for asker in askers() {
+            let client = holding(&[]).await;
+            client.fetch(asker, status, &[], "").await;
+            assert_eq!(client.stored(get("/", &[])).await.is_some(), status == 200);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_users_refusal_does_not_keep_anothers_answer_from_being_stored() {
+    let mut stored = 0;
+    for _ in 0..10 {
+        let (client, (writer, body)) = (Client::new(layer()), feed());
+        let slow = client.call(get("/", &[]), async { answer(200, &[], body) }).await.unwrap();
+        client.fetch(get("/", &[("authorization", "a")]), 403, &[], "").await;
+        drop(writer);
+        text(slow).await.unwrap();
+        stored += u32::from(client.stored(get("/", &[])).await.is_some());
+    }
+    // Each has a chance of about one in 1,400 of sharing a slot with the refusal.
+    assert!(stored >= 5, "{stored}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_200_or_a_203_to_a_get_is_stored_and_only_a_get_is_answered() {
+    for status in [200, 201, 203, 204, 206, 300, 301, 308, 405] {
+        let client = Client::new(layer());
+        client.fetch(get("/", &[]), status, &[("cache-control", "max-age=60")], "").await;
+        assert_eq!(client.stored(get("/", &[])).await.is_some(), matches!(status, 200 | 203));
+    }
+    for method in ["HEAD", "OPTIONS", "POST"] {
+        let (client, request) = (Client::new(layer()), || Request::builder().method(method));
+        client.fetch(request(), 200, &[("cache-control", "max-age=60")], "").await;
+        assert_eq!(client.stored(get("/", &[])).await, None);
+        assert_eq!(holding(&[]).await.stored(request()).await, None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn trailers_are_dropped_and_unknown_headers_and_directives_are_kept() {
+    let (client, headers) =
+        (Client::new(layer()), [("cache-control", "later=\"a, b\""), ("x-new", "1")]);
+    let trailers = async { Some(Ok([(http::header::ETAG, 1.into())].into_iter().collect())) };
+    let body = Body::new(Body::from("page").with_trailers(trailers));
+    text(client.call(get("/", &[]), async { answer(200, &headers, body) }).await.unwrap())
+        .await
+        .unwrap();
+
+    let (head, body) = client.in_outage(get("/", &[])).await.unwrap().into_parts();
+    assert!(headers.iter().all(|&(name, value)| head.headers[name] == value));
+    assert!(
+        !head.headers.contains_key("etag") && body.collect().await.unwrap().trailers().is_none()
+    );
 }
