@@ -17,6 +17,10 @@ use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 const MOST_FOR_REQWEST: u64 = 12;
 const MOST_BYTES_PER_KEY: i64 = 1024;
 
+/// What the first release took. Every file that it opened must open in no more memory.
+const MOST_KEPT_PER_NAME: u64 = 2_400;
+const MOST_AT_PEAK_PER_NAME: u64 = 5_400;
+
 #[derive(Debug)]
 struct Error(Option<Rejected>);
 
@@ -153,4 +157,17 @@ fn a_key_takes_at_most_a_kibibyte() {
     let bytes =
         [bytes_per_key(|key| CircuitBreaker::new(key)), bytes_per_key(|key| Bulkhead::new(key, 8))];
     assert!(bytes.iter().all(|&bytes| bytes <= MOST_BYTES_PER_KEY), "{bytes:?}");
+}
+
+#[test]
+fn a_downstream_that_is_only_named_stays_small() {
+    const NAMES: u64 = 10_000;
+    let text = (0..NAMES)
+        .fold("[downstream]\n".to_owned(), |text, name| text + &format!("d{name}={{}}\n"));
+    let mut registry = None;
+    let open = || registry = Some(seawall::Registry::from_config(&text.parse().unwrap()).unwrap());
+    let heap = measure(open);
+    let (kept, peak) = (heap.bytes_current as u64 / NAMES, heap.bytes_max / NAMES);
+    println!("a named downstream keeps {kept} bytes, and takes {peak} while its file is opened");
+    assert!(kept <= MOST_KEPT_PER_NAME && peak <= MOST_AT_PEAK_PER_NAME, "{kept} {peak}");
 }

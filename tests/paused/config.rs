@@ -182,3 +182,30 @@ fn it_nests_in_other_settings_in_any_format() {
     let registry = Registry::from_config(&own["seawall"]).unwrap();
     assert_eq!(registry.to_toml(), of_maps("limit = 3\ntimeout = \"2s\"").unwrap());
 }
+
+#[test]
+fn a_message_quotes_only_a_short_piece_of_its_input() {
+    for piece in ["k", "é", "\\n", "a b"] {
+        let long = piece.repeat(300_000 / piece.len());
+        for (text, fix) in [
+            ("'@' = 1", "`defaults`"),
+            ("downstream.a.'@' = 1", "`timeout`"),
+            ("downstream.a.breaker.\"@\" = 1", "`failure_rate`"),
+            ("downstream.'@'.timeout = '@'", "500ms"),
+            ("downstream.'@'.timeout = '0s'", "above zero"),
+            ("downstream.a.pool = '@'", "add a table"),
+            ("downstream.a.breaker = '@'", "table"),
+            ("downstream = '@'", "expected"),
+            ("pool.'@'.'@' = 1", "`shared`"),
+            ("pool.p.partitions.'@'.ceiling = '@'", "expected"),
+            ("'@' = 1\n'@' = 2", "duplicate"),
+            ("a = \"@", "line 1"),
+        ] {
+            let open = |config| Registry::from_config(&config);
+            let error = text.replace('@', &long).parse().and_then(open).unwrap_err();
+            let (shown, debugged) = (error.to_string(), format!("{error:?}"));
+            assert!(shown.len() < 600 && debugged.len() < 1_200, "{text}: {}", shown.len());
+            assert!(shown.contains(fix), "{text}: {shown}");
+        }
+    }
+}

@@ -93,3 +93,28 @@ async fn a_failure_whose_retry_is_rejected_can_still_be_read() {
     assert_eq!((failed.status().as_u16(), failed.retry_after()), (429, Some(secs(1))));
     assert_eq!((calls.load(Ordering::SeqCst), maps.snapshot().retries), (1, 0));
 }
+
+#[tokio::test]
+async fn reqwest_retries_a_refused_stream_by_itself_unless_it_is_told_not_to() {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    static REFUSED: AtomicU32 = AtomicU32::new(0);
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let mut connection = h2::server::handshake(socket).await.unwrap();
+            while let Some(Ok((_, mut stream))) = connection.accept().await {
+                REFUSED.fetch_add(1, Ordering::SeqCst);
+                stream.send_reset(h2::Reason::REFUSED_STREAM);
+            }
+        }
+    });
+    let client = || reqwest::Client::builder().no_proxy().http2_prior_knowledge();
+    for (client, requests) in [(client(), 9), (client().retry(reqwest::retry::never()), 3)] {
+        let maps = Downstream::builder("maps").retry(Retries::new()).build().unwrap();
+        let client = maps.layer(Reqwest::new()).layer(client.build().unwrap());
+        client.oneshot(seawall_tests::reqwest_get(&url)).await.unwrap_err();
+        assert_eq!(REFUSED.swap(0, Ordering::SeqCst), requests);
+    }
+}

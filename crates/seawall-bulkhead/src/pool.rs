@@ -138,14 +138,14 @@ impl Pool {
 }
 
 /// A pool's sizes as plain data.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs, reason = "it is public only to `internal`")]
 pub struct PoolSizes {
     pub shared: usize,
     pub partitions: BTreeMap<String, PartitionSize>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "it is public only to `internal`")]
 pub struct PartitionSize {
     pub floor: usize,

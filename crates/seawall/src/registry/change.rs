@@ -1,7 +1,27 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::config::Listing;
+use seawall_bulkhead::internal::PoolSizes;
+
+use crate::config::{DownstreamTable, Listing, PoolTable};
+use crate::downstream::Settings;
+
+/// The settings of one table. As text they take ten times the room, so they are listed only if need be.
+#[derive(PartialEq)]
+pub(super) enum InEffect {
+    /// With the name of its pool.
+    Downstream(Box<Settings>, Option<String>),
+    Pool(PoolSizes),
+}
+
+impl InEffect {
+    pub(super) fn list(&self) -> Listing {
+        match self {
+            Self::Downstream(settings, pool) => DownstreamTable::list(settings, pool.as_deref()),
+            Self::Pool(sizes) => PoolTable::list(sizes),
+        }
+    }
+}
 
 /// A setting that [`Registry::apply`](crate::Registry::apply) changed, or a table that it added.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,20 +37,22 @@ pub struct Change {
 
 impl Change {
     pub(super) fn between(
-        before: &BTreeMap<String, Listing>,
-        after: &BTreeMap<String, Listing>,
+        before: &BTreeMap<String, InEffect>,
+        after: &BTreeMap<String, InEffect>,
     ) -> Vec<Self> {
         let mut changes = Vec::new();
-        for (table, now) in after {
+        for (table, now) in after.iter().filter(|&(table, now)| before.get(table) != Some(now)) {
             let Some(was) = before.get(table) else {
                 changes.push(Self { key: table.clone(), from: None, to: None });
                 continue;
             };
             let mut values = BTreeMap::<_, (_, _)>::new();
-            was.iter()
-                .for_each(|(key, value)| values.entry(key).or_default().0 = Some(value.clone()));
-            now.iter()
-                .for_each(|(key, value)| values.entry(key).or_default().1 = Some(value.clone()));
+            for (key, value) in was.list() {
+                values.entry(key).or_default().0 = Some(value);
+            }
+            for (key, value) in now.list() {
+                values.entry(key).or_default().1 = Some(value);
+            }
             let changed = values.into_iter().filter(|(_, (from, to))| from != to);
             changes.extend(changed.map(|(key, (from, to))| Self {
                 key: format!("{table}.{key}"),

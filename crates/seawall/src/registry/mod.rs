@@ -15,8 +15,9 @@ use seawall_core::ConfigError;
 use seawall_core::internal::sync::Mutex;
 
 pub use self::change::Change;
+use self::change::InEffect;
 use self::plan::{Plan, Start};
-use crate::config::{DownstreamTable, Listing, PoolTable, table_name};
+use crate::config::table_name;
 use crate::downstream::Settings;
 use crate::fleet::FleetLink;
 use crate::{Config, Downstream, DownstreamBuilder, LoadError};
@@ -50,7 +51,7 @@ struct Inner {
 #[derive(Clone, Default)]
 struct Members {
     /// Each with the settings that its code gave it, if it was not made by a config.
-    downstreams: BTreeMap<String, (Downstream, Option<Settings>)>,
+    downstreams: BTreeMap<String, (Downstream, Option<Box<Settings>>)>,
     pools: BTreeMap<String, (Pool, Option<PoolSizes>)>,
 }
 
@@ -91,7 +92,7 @@ impl Registry {
     ///
     /// If the name is taken.
     pub fn add(&self, downstream: &Downstream) -> Result<(), ConfigError> {
-        let member = (downstream.clone(), Some(downstream.settings()));
+        let member = (downstream.clone(), Some(Box::new(downstream.settings())));
         self.add_to(|members| &mut members.downstreams, downstream.name(), member)
     }
 
@@ -145,10 +146,10 @@ impl Registry {
     fn apply_from(&self, config: &Config, start: Start) -> Result<Vec<Change>, LoadError> {
         let _changing = self.0.changing.lock();
         let members = self.members();
-        let (plan, before) = (Plan::new(config, &members, start)?, members.list());
+        let (plan, before) = (Plan::new(config, &members, start)?, members.tables());
         let members = Arc::new(plan.carry_out(&members));
         *self.0.members.lock() = Arc::clone(&members);
-        Ok(Change::between(&before, &members.list()))
+        Ok(Change::between(&before, &members.tables()))
     }
 
     /// The downstream of that name.
@@ -174,10 +175,10 @@ impl Registry {
     /// Every setting that is in effect, as a config file.
     pub fn to_toml(&self) -> String {
         let mut text = String::new();
-        for (table, keys) in self.members().list() {
+        for (name, table) in self.members().tables() {
             let gap = if text.is_empty() { "" } else { "\n" };
-            _ = writeln!(text, "{gap}[{table}]");
-            keys.iter().for_each(|(key, value)| _ = writeln!(text, "{key} = {value}"));
+            _ = writeln!(text, "{gap}[{name}]");
+            table.list().iter().for_each(|(key, value)| _ = writeln!(text, "{key} = {value}"));
         }
         text
     }
@@ -218,16 +219,17 @@ impl Members {
     }
 
     /// The settings in effect, by table.
-    fn list(&self) -> BTreeMap<String, Listing> {
+    fn tables(&self) -> BTreeMap<String, InEffect> {
         let pool_names = self.pool_names();
-        let pools = self.pools.iter().map(|(name, (pool, _))| {
-            (table_name(&["pool", name]), PoolTable::list(&PoolSizes::of(pool)))
+        let pools = (self.pools.iter()).map(|(name, (pool, _))| {
+            (table_name(&["pool", name]), InEffect::Pool(PoolSizes::of(pool)))
         });
         let downstreams = self.downstreams.iter().map(|(name, (downstream, _))| {
-            let pool = pool_names.get(&Id::of_pool_around(downstream.bulkhead())).copied();
+            let pool = pool_names.get(&Id::of_pool_around(downstream.bulkhead()));
+            let settings = Box::new(downstream.settings_to_list());
             (
                 table_name(&["downstream", name]),
-                DownstreamTable::list(&downstream.settings_to_list(), pool),
+                InEffect::Downstream(settings, pool.map(|&it| it.into())),
             )
         });
         downstreams.chain(pools).collect()

@@ -25,7 +25,8 @@ pub(super) struct Start {
 
 pub(super) struct Plan {
     pools: BTreeMap<String, PoolPlan>,
-    downstreams: BTreeMap<String, Step>,
+    /// Each is freed as its downstream is made.
+    downstreams: BTreeMap<String, Box<Step>>,
     simulated: Option<(u64, SystemTime)>,
 }
 
@@ -70,7 +71,7 @@ impl Plan {
             .collect();
         for name in names {
             let step = plan.step(config, members, &pool_names, &name, built_in.remove(&name))?;
-            plan.downstreams.insert(name, step);
+            plan.downstreams.insert(name, Box::new(step));
         }
         plan.pools.iter().try_for_each(|(name, pool)| config.check_pool(name, &pool.sizes))?;
         plan.read_ceilings(config)?;
@@ -92,7 +93,7 @@ impl Plan {
         let from_builder = builder.as_ref().map(DownstreamBuilder::settings).transpose();
         let built_in = from_builder
             .map_err(|error| config.error_at(&place, error))?
-            .or(running.and_then(|(_, it)| *it));
+            .or(running.and_then(|(_, it)| it.as_deref().copied()));
 
         let table = config.downstream.get(name);
         let settings = (config.resolve(name, &built_in.unwrap_or_default())?)
@@ -183,7 +184,8 @@ impl Plan {
     /// Downstreams that share a bulkhead all get the limit that the config gives any of them.
     fn agree_on_shared_bulkheads(&mut self, config: &Config) -> Result<(), LoadError> {
         let mut resized = HashMap::new();
-        for (name, Step { settings, bulkhead, built_in, .. }) in &self.downstreams {
+        for (name, step) in &self.downstreams {
+            let Step { settings, bulkhead, built_in, .. } = &**step;
             let is_resized = built_in.is_some_and(|it| it.sizing != settings.sizing);
             let Some(bulkhead) = bulkhead.as_ref().filter(|_| is_resized) else { continue };
             let (first, sizing) =
@@ -195,7 +197,7 @@ impl Plan {
                 return Err(config.error_at(&["downstream", first, "limit"], problem));
             }
         }
-        for Step { settings, bulkhead, .. } in self.downstreams.values_mut() {
+        for Step { settings, bulkhead, .. } in self.downstreams.values_mut().map(Box::as_mut) {
             if let Some((_, sizing)) = bulkhead.as_ref().and_then(|it| resized.get(&Id::of(it))) {
                 settings.sizing = *sizing;
             }
@@ -211,9 +213,8 @@ impl Plan {
             let (pool, _) = members.pools.entry(name).or_insert_with_key(new);
             sizes.apply_to(pool);
         }
-        for (name, Step { mut settings, bulkhead, partition, builder, built_in }) in
-            self.downstreams
-        {
+        for (name, step) in self.downstreams {
+            let Step { mut settings, bulkhead, partition, builder, built_in } = *step;
             let Some(builder) = builder else {
                 members.downstreams[&name].0.reconfigure(settings);
                 continue;
@@ -232,7 +233,8 @@ impl Plan {
                 (.., Sizing::Fixed(limit) | Sizing::Pooled(limit)) => Bulkhead::new(&name, limit),
             };
             settings.sizing.apply_to(&bulkhead);
-            members.downstreams.insert(name, (builder.build_with(settings, bulkhead), built_in));
+            let downstream = builder.build_with(settings, bulkhead);
+            members.downstreams.insert(name, (downstream, built_in.map(Box::new)));
         }
         members
     }

@@ -104,3 +104,11 @@ fn a_timeout_counts_only_if_enough_of_the_time_was_the_dependencys() {
 fn a_timeout_that_the_deadline_cut_short_never_counts() {
     assert_eq!(whose_fault(TimedOut, &Facts { is_short: true, ..waited(900) }), Caller);
 }
+
+#[test]
+fn a_librarys_timeout_of_a_body_that_nobody_was_reading_never_counts() {
+    assert_eq!(
+        whose_fault(ReportedTimeout, &Facts { is_reader_away: true, ..waited(900) }),
+        Caller
+    );
+}

@@ -77,3 +77,17 @@ fn what_a_request_shows_depends_on_its_protocol_once_the_head_has_come() {
     assert_eq!(seen(true, None, true), (Carried::None, true));
     assert_eq!(seen(false, Some(ms(9)), true), (Carried::Deadline(ms(9)), false));
 }
+
+#[test]
+fn a_reader_is_away_only_from_an_http_body_that_has_a_timer_and_that_it_does_not_wait_for() {
+    let is_away = |is_grpc, is_waiting: bool, time| {
+        let (mut sent, at) = sent();
+        sent.time = time;
+        sent.enter_body();
+        sent.reader_waits(is_waiting.then(|| at(1)));
+        facts(&sent, Some(&Watched { is_grpc, ..Watched::default() })).is_reader_away
+    };
+    assert!(is_away(false, false, ms(9)));
+    assert!(!is_away(true, false, ms(9)) && !is_away(false, true, ms(9)));
+    assert!(!is_away(false, false, Duration::MAX));
+}
