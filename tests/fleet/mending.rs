@@ -52,7 +52,8 @@ async fn an_override_that_cannot_be_read_is_removed_and_a_large_one_is_never_fet
 
     let too_late =
         r#"{"version":9223372036854775807,"by":"x","state":"open","left_ms":null,"written_ms":0}"#;
-    for garbage in [&large, "{", too_late] {
+    let too_long = too_late.replace("9223372036854775807", "7").replace('x', &large);
+    for garbage in [&large, "{", too_late, &too_long] {
         store.ask::<()>(&["HSET", STATE, "override:maps", garbage]).await;
         comes_to_have(&store, "override:maps", None).await;
     }

@@ -88,7 +88,7 @@ async fn a_write_removes_its_page_however_the_redirect_after_it_ends() {
 }
 
 #[tokio::test]
-async fn a_write_whose_connection_is_refused_leaves_the_page() {
+async fn a_refused_connection_may_have_followed_a_redirect_so_the_page_goes() {
     let (layer, (_socket, url)) = (StaleLayer::new(Reqwest::new()), dead_end());
     let request = |method| reqwest::Request::new(method, url.parse().unwrap());
     let by_hand = tower::service_fn(async |_| {
@@ -97,8 +97,10 @@ async fn a_write_whose_connection_is_refused_leaves_the_page() {
     layer.layer(by_hand).oneshot(request(Method::GET)).await.unwrap().text().await.unwrap();
 
     let client = layer.layer(reqwest_client());
+    let page = client.clone().oneshot(request(Method::GET)).await.unwrap();
+    assert_eq!(page.text().await.unwrap(), "page");
     client.clone().oneshot(request(Method::DELETE)).await.unwrap_err();
-    assert_eq!(client.oneshot(request(Method::GET)).await.unwrap().text().await.unwrap(), "page");
+    client.oneshot(request(Method::GET)).await.unwrap_err();
 }
 
 #[tokio::test]

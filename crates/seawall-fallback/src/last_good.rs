@@ -39,8 +39,8 @@ impl<P: Protocol, Req, K: Hash + Eq, T: Clone> FallbackLayer<P, LastGood<Req, K,
     /// Answers with the last good response for the request's `key`, if there is one young enough.
     ///
     /// The key must cover all that the answer depends on, including who asks. An error that the
-    /// protocol judges a success, such as "not found", removes the stored answer. Of two calls that
-    /// overlap, the one that started later has the last word.
+    /// protocol judges a success, such as "not found", removes the stored answer. Of two answers that
+    /// overlap, the one whose call started later is kept.
     ///
     /// ```
     /// # use seawall_core::Boxed;

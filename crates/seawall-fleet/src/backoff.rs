@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// Half a lease, so that a store which is back soon hears from everyone.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// The wait after `failures` rounds in a row have failed. It doubles from `first`, and `draw`, from 0
 /// to 1, takes off up to half, so that instances do not come back together.

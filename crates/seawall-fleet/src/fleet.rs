@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
 use crate::JoinError;
-use crate::backoff::wait_after;
+use crate::backoff::{LONGEST_WAIT, wait_after};
 use crate::link::{Link, Waiter};
 use crate::member::Member;
 use crate::quorum::Quorum;
@@ -26,7 +26,7 @@ const ROUND_EVERY: Duration = Duration::from_millis(400);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// After the store has lost reports, the time that the other instances get to send theirs again.
-const SETTLING: Duration = Duration::from_secs(3);
+const SETTLING: Duration = LONGEST_WAIT.saturating_add(Duration::from_secs(1));
 
 /// An instance's place in a fleet. Nothing is shared until it is [run](Self::run).
 #[must_use = "a fleet does nothing unless it is run"]

@@ -71,7 +71,7 @@ async fn different_urls_keep_their_own_pages() {
 
 #[tokio::test(start_paused = true)]
 async fn a_second_host_or_a_user_has_its_own_page_which_a_write_still_removes() {
-    for odd in ["http://a.test/ b.test", "/ a.test b.test", "http://alice@a.test/"] {
+    for odd in ["http://10.0.0.2/ a.test", "/ a.test b.test", "http://alice@a.test/"] {
         let client = Client::new(layer());
         client.fetch(request("GET", odd), 200, &[], "odd").await;
         assert_eq!(client.stored(request("GET", "http://a.test/")).await, None);
@@ -127,6 +127,9 @@ async fn a_spelling_that_reaches_another_route_cannot_plant_its_answer() {
         .route("/{*name}", any(page))
         .layer(StaleLayer::new(Axum::new()));
     ask(&router, request("GET", "/prices/1")).await;
+    ask(&router, request("GET", "/home")).await;
+    ask(&router, request("GET", "/other/%2e./home")).await;
+    assert_eq!(ask(&router, request("GET", "/home").header("down", 1)).await, "home");
     for spelling in ["/%70rices/1", "/files/../prices/1"] {
         assert_ne!(ask(&router, request("GET", spelling)).await, "1");
         assert_eq!(ask(&router, request("GET", "/prices/1").header("down", 1)).await, "1");

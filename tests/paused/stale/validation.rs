@@ -110,7 +110,8 @@ async fn a_slow_304_cannot_bring_back_a_page_or_replace_a_newer() {
 
 #[tokio::test(start_paused = true)]
 async fn a_head_renews_a_page_that_it_matches_and_removes_any_other() {
-    let cases: [(u16, Headers, Fate); 7] = [
+    let cases: [(u16, Headers, Fate); 8] = [
+        (200, &[("content-length", "4")], Kept),
         (200, &[V1, ("content-length", "4")], Renewed),
         (304, &[V1], Renewed),
         (200, &[V2], Removed),
@@ -177,4 +178,30 @@ async fn a_304_of_ours_keeps_the_validators_and_describes_no_body() {
     let mut names: Vec<_> = response.unwrap().headers().keys().map(ToString::to_string).collect();
     names.sort_unstable();
     assert_eq!(names, ["age", "cache-status", "etag", "vary"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_304_can_add_to_vary_and_never_take_from_it() {
+    let (client, alice) = (super::Client::new(super::layer()), ("x-user", "alice"));
+    client.fetch(get("/", &[alice]), 200, &[V1, ("vary", "x-user")], "Alice's").await;
+    for _ in 0..2 {
+        client.fetch(get("/", &[alice]), 304, &[V1, ("vary", "origin")], "").await;
+    }
+    assert_eq!(client.stored(get("/", &[("x-user", "bob")])).await, None);
+    assert_eq!(
+        client.in_outage(get("/", &[alice])).await.unwrap().headers()["vary"],
+        "x-user, origin"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_page_removes_the_old_one_though_it_is_never_read_or_finds_no_room() {
+    let client = holding(&[V1]).await;
+    drop(client.call(get("/", &[]), async { super::answer(200, &[V2], "new") }).await);
+    assert_eq!(client.stored(get("/", &[])).await, None);
+
+    let client = super::Client::new(super::layer().max_bytes(4_000));
+    client.fetch(get("/", &[]), 200, &[], "page").await;
+    client.fetch(get("/", &[]), 200, &[], &"x".repeat(5_000)).await;
+    assert_eq!(client.stored(get("/", &[])).await, None);
 }

@@ -74,7 +74,14 @@ impl Address {
             self.passwords.iter().fold(text.to_owned(), |it, word| it.replace(word, "***"));
         let (hidden, says) = (brief(hidden), |word| text.to_lowercase().contains(word));
         if says("permission") || says("can't run this command") {
-            format!("{hidden}. Its user needs ~seawall:1:* {COMMANDS}")
+            let more = match self.servers {
+                Servers::One(_) => "+select",
+                Servers::Sentinels { .. } => {
+                    "+select +role, and a sentinel's +role +sentinel|masters"
+                }
+                Servers::Cluster(_) => "+cluster|slots +ping +asking",
+            };
+            format!("{hidden}. Its user needs ~seawall:1:* {COMMANDS} {more}")
         } else if says("moved") && matches!(self.servers, Servers::One(_)) {
             format!("{hidden}. It is a node of a cluster, so write its URL with redis+cluster://")
         } else {

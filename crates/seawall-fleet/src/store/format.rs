@@ -11,6 +11,9 @@ use crate::status::Status;
 /// The highest version that every release reads.
 const LAST_VERSION: u64 = u64::MAX / 2 - 1;
 
+/// Far longer than an instance's id. Whoever takes in a stamp writes it back, so it must stay small.
+const LONGEST_BY: usize = 1024;
+
 /// The hash with everything but the leases, and the sorted set of those.
 pub(super) fn keys(fleet: &str) -> [String; 2] {
     ["state", "leases"].map(|key| format!("seawall:1:{{{fleet}}}:{key}"))
@@ -108,7 +111,9 @@ impl Record {
     }
 
     pub(super) fn read(bytes: &[u8]) -> Option<Self> {
-        serde_json::from_slice(bytes).ok().filter(|it: &Self| it.stamp.version <= LAST_VERSION)
+        let is_sane =
+            |it: &Self| it.stamp.version <= LAST_VERSION && it.stamp.by.len() <= LONGEST_BY;
+        serde_json::from_slice(bytes).ok().filter(is_sane)
     }
 
     pub(super) fn write(&self) -> String {

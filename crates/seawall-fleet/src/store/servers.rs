@@ -17,7 +17,8 @@ const SENTINEL_PORT: u16 = 26379;
 /// A frozen node of a cluster must leave time to ask the others, within one round.
 const NODE_TIMEOUT: Duration = Duration::from_millis(700);
 
-/// Enough to follow a slot that is moving. Anything more is the next round's to try.
+/// Enough to follow a slot that is moving. They come within 100 ms of each other, so that an error is
+/// reported before the round gives up.
 const REDIRECTIONS: u32 = 3;
 
 /// It has no `Debug`, since it holds passwords.
@@ -78,7 +79,8 @@ impl Servers {
             Some((scheme, "cluster")) => {
                 let nodes = Parts::new(scheme, rest).servers(None).map_err(explain)?;
                 let cluster = ClusterClient::builder(nodes.clone()).retries(REDIRECTIONS);
-                let cluster = cluster.connection_timeout(NODE_TIMEOUT);
+                let cluster =
+                    cluster.connection_timeout(NODE_TIMEOUT).min_retry_wait(10).max_retry_wait(100);
                 Ok((Self::Cluster(Box::new(cluster.build().map_err(explain)?)), nodes))
             }
             Some((scheme, "sentinel")) => {

@@ -127,6 +127,14 @@ impl Entry {
         for name in OF_THE_BYTES {
             newer.remove(name);
         }
+        // A 304 often has only the `Vary` that middleware adds. Less of it would share one user's page.
+        if let Some((mut names, more)) = list(&headers, &VARY).zip(list(&newer, &VARY))
+            && !more.is_empty()
+        {
+            let added: Vec<_> = more.into_iter().filter(|name| !names.contains(name)).collect();
+            names.extend(added);
+            newer.insert(VARY, names.join(", ").try_into().expect("they were header values"));
+        }
         headers.extend(newer);
         headers
     }

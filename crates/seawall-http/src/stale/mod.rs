@@ -119,6 +119,12 @@ impl Stale {
         let is_page = matches!(status.as_u16(), 200 | 203);
         if is_page && read.is_admitted && !read.is_head {
             let fits = response.exact_len().is_none_or(|len| len <= self.max_entry_bytes as u64);
+            // The new page may never be read to its end.
+            let is_outdated =
+                |it: Arc<Entry>| it.validators().is_outdated_by(Validators::of(headers));
+            if self.store.get(&read).is_some_and(is_outdated) {
+                self.forget(&read);
+            }
             match self.entry_for(&read, status, headers).filter(|_| fits) {
                 Some(entry) => return Draft::new(self.clone(), read, entry).record(response),
                 None => self.forget(&read),
@@ -140,7 +146,10 @@ impl Stale {
                 (own.is_outdated_by(newer), own.is_confirmed_by(newer, &read.headers))
             }
             StatusCode::PARTIAL_CONTENT => (own.is_outdated_by(newer), false),
-            _ => (!own.has_all_of(newer) || stored.differs_in_length(response), read.is_head),
+            _ => (
+                !own.has_all_of(newer) || stored.differs_in_length(response),
+                read.is_head && newer.is_some(),
+            ),
         };
         if has_changed {
             self.forget(read);

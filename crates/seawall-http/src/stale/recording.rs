@@ -52,6 +52,7 @@ impl Draft {
     /// Gives `response` a body that fills this draft as it is read.
     pub(super) fn record<M: Message>(mut self, response: M) -> M {
         if !self.claim.grow(self.entry.size() + self.read.size()) {
+            self.claim.stale.forget(&self.read);
             return response;
         }
         let response = response.into_http();
@@ -67,7 +68,6 @@ impl Draft {
     fn append(&mut self, data: &[u8]) -> bool {
         let (len, capacity) = (self.body.len() + data.len(), self.body.capacity());
         if len > self.claim.stale.max_entry_bytes {
-            self.claim.stale.forget(&self.read);
             return false;
         }
         if len > capacity {
@@ -120,7 +120,9 @@ impl<B: AnyBody> Body for Recording<B> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         match frame.as_ref().map(|frame| frame.as_ref().map(Frame::data_ref)) {
             Some(Ok(Some(data))) => {
-                self.draft.take_if(|draft| !draft.append(data));
+                if let Some(draft) = self.draft.take_if(|draft| !draft.append(data)) {
+                    draft.claim.stale.forget(&draft.read);
+                }
                 self.finish_if(false);
             }
             Some(Ok(None)) | None => self.finish_if(true),

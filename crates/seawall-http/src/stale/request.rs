@@ -5,7 +5,7 @@ use http::header::HOST;
 use http::{HeaderMap, Method};
 use http_body::Body;
 
-use super::url::{Url, path_and_query};
+use super::url::{Url, has_dot_segments, path_and_query};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an HTTP request",
@@ -22,7 +22,7 @@ pub trait RequestHead {
 #[derive(Debug)]
 pub struct Target {
     pub(super) url: Url,
-    /// The same path at each `Host` that differs from the URL's own.
+    /// The same path at each other host that the request names.
     pub(super) aliases: Vec<Url>,
     /// Whatever else in the request line may choose the answer.
     pub(super) context: String,
@@ -36,6 +36,7 @@ impl Target {
         authority: Option<&str>,
         path_and_query: &str,
         headers: &HeaderMap,
+        is_server: bool,
     ) -> Self {
         let (user, host) = match authority.and_then(|it| it.rsplit_once('@')) {
             Some((user, host)) => (user, Some(host)),
@@ -44,9 +45,17 @@ impl Target {
         let in_headers = headers.get_all(HOST).into_iter().map(|host| host.as_bytes());
         let mut hosts = host.map(str::as_bytes).into_iter().chain(in_headers);
         let at = |host| Url::new(scheme, host, path_and_query);
-        let url = at(hosts.next().unwrap_or_default());
-        let aliases: Vec<_> = hosts.map(at).filter(|alias| *alias != url).collect();
-        let context = aliases.iter().fold(user.to_owned(), |all, it| all + "\n" + &it.name);
+        let mut url = at(hosts.next().unwrap_or_default());
+        let mut aliases: Vec<_> = hosts.map(at).filter(|alias| *alias != url).collect();
+        // A client that sets `Host` uses its URL only as an address. A server goes by the URL.
+        if let Some(named) = aliases.first_mut().filter(|_| host.is_some() && !is_server) {
+            std::mem::swap(&mut url, named);
+        }
+        let mut context = aliases.iter().fold(user.to_owned(), |all, it| all + "\n" + &it.name);
+        // A handler sees `/a/../b` as it was written, and its answer must not pass for that of `/b`.
+        if is_server && has_dot_segments(path_and_query) {
+            context = format!("{context}\n{path_and_query}");
+        }
         Self { url, aliases, context, as_sent: String::new() }
     }
 }
@@ -64,11 +73,10 @@ impl<B: Body> RequestHead for http::Request<B> {
         !is_empty(self.body())
     }
 
-    #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
     fn target(&self, is_server: bool) -> Target {
         let of = |uri: &http::Uri| {
             let authority = uri.authority().map(|it| it.as_str());
-            Target::new(uri.scheme_str(), authority, path_and_query(uri), self.headers())
+            Target::new(uri.scheme_str(), authority, path_and_query(uri), self.headers(), is_server)
         };
         // A nested router sees the URI without its prefix. And axum routes by the spelling, so
         // `/%61` may reach a wildcard, whose answer must not pass for that of the route `/a`.
@@ -102,7 +110,8 @@ impl RequestHead for reqwest::Request {
     fn target(&self, _: bool) -> Target {
         let url = self.url();
         let path = url.query().map_or(url.path().to_owned(), |it| format!("{}?{it}", url.path()));
-        let target = Target::new(Some(url.scheme()), Some(url.authority()), &path, self.headers());
+        let target =
+            Target::new(Some(url.scheme()), Some(url.authority()), &path, self.headers(), false);
         Target { as_sent: url.as_str().split('#').next().unwrap_or_default().to_owned(), ..target }
     }
 }

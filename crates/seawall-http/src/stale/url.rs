@@ -90,6 +90,11 @@ pub(super) fn path_and_query(uri: &Uri) -> &str {
     uri.path_and_query().map_or("", |it| it.as_str())
 }
 
+pub(super) fn has_dot_segments(path_and_query: &str) -> bool {
+    let path = path_and_query.split('?').next().unwrap_or_default();
+    normal_escapes(path.as_bytes()).split('/').any(|segment| matches!(segment, "." | ".."))
+}
+
 /// With its escapes made normal, and without `.` and `..`. The query has no such segments.
 fn normal_path(path_and_query: &str) -> String {
     let text = normal_escapes(path_and_query.as_bytes());

@@ -36,6 +36,10 @@ impl<'a> Validators<'a> {
         Self { tag: tags(headers, &ETAG).next(), modified: date(headers, &LAST_MODIFIED) }
     }
 
+    pub(super) fn is_some(self) -> bool {
+        self.tag.is_some() || self.modified.is_some()
+    }
+
     /// Whether `newer` shows that the page has changed.
     pub(super) fn is_outdated_by(self, newer: Self) -> bool {
         match self.tag.zip(newer.tag) {
@@ -57,7 +61,7 @@ impl<'a> Validators<'a> {
                 .tag
                 .is_some_and(|own| own.opaque == tag.opaque && (tag.is_weak || !own.is_weak)),
             (None, Some(modified)) => self.modified == Some(modified),
-            (None, None) if self.tag.is_none() && self.modified.is_none() => true,
+            (None, None) if !self.is_some() => true,
             // Many handlers send a bare 304. It is about this page if the request asked of no other.
             (None, None) if request.contains_key(IF_NONE_MATCH) => tags(request, &IF_NONE_MATCH)
                 .all(|tag| self.tag.is_some_and(|own| own.opaque == tag.opaque)),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http::header::{CONTENT_LOCATION, LOCATION};
-use seawall_core::internal::Ending;
 use seawall_core::{Degraded, Verdict};
 
 use super::request::Target;
@@ -30,7 +29,8 @@ impl Write {
     pub(super) fn ended<M: Message, E>(&mut self, verdict: Option<Verdict>, result: &Result<M, E>) {
         self.may_have_landed = match (verdict, result) {
             (None, _) => false,
-            (Some(verdict), Err(_)) => verdict.ending() != Ending::Unconnected,
+            // Even a refused connection may have followed a redirect, or an attempt that landed.
+            (Some(_), Err(_)) => true,
             (Some(verdict), Ok(response)) => verdict.ran_out() || !self.is_refused_by(response),
         };
         let Ok(response) = result else { return };
