@@ -4,6 +4,7 @@
 mod chart;
 mod check;
 mod engine;
+mod random;
 mod report;
 mod run;
 mod scenario;
@@ -23,6 +24,8 @@ use clap::Parser;
 enum Command {
     /// Play the scenarios in a file, and score them
     Run(run::Options),
+    /// Draw workloads at random, play them, and count those that are on target
+    Random(random::Options),
     /// Say how big a bulkhead should be
     Size(size::Options),
     /// Check a config file, and print every setting that it puts in effect
@@ -32,6 +35,7 @@ enum Command {
 fn main() -> ExitCode {
     let output = match Command::parse() {
         Command::Run(options) => run::run(&options),
+        Command::Random(options) => random::run(&options),
         Command::Size(options) => size::run(&options),
         Command::Check(options) => check::run(&options),
     };

@@ -94,7 +94,10 @@ fn configured(config: Config, name: &str, suite: &mut Suite) -> Result<Subject, 
 }
 
 /// Runs share nothing, so the threads that play them cannot change the result.
-fn play_all<'a>(suite: &'a Suite, subject: &Subject) -> Result<Vec<Outcome<'a>>, String> {
+pub(crate) fn play_all<'a>(
+    suite: &'a Suite,
+    subject: &Subject,
+) -> Result<Vec<Outcome<'a>>, String> {
     let runs = suite
         .scenarios
         .iter()

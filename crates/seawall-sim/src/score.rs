@@ -26,6 +26,9 @@ pub(crate) struct Score {
     pub(crate) attempts: Option<f64>,
     /// From the end of the last fault until goodput was back. `None` also if it never was.
     pub(crate) recovered_s: Option<f64>,
+    /// With several instances: the least share of its calls that one had served, over that of all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) least_share: Option<f64>,
     #[serde(skip)]
     pub(crate) breaker: BreakerScore,
 }
@@ -57,6 +60,7 @@ impl Score {
             // One seed that never recovers must not be averaged away.
             recovered_s: mean(|score| score.recovered_s)
                 .filter(|_| scores.iter().all(|score| score.recovered_s.is_some())),
+            least_share: mean(|score| score.least_share),
             breaker: BreakerScore {
                 open_s: mean(|score| score.breaker.open_s),
                 doomed: mean(|score| score.breaker.doomed),
@@ -86,6 +90,8 @@ pub(crate) struct Tally {
     attempts: u64,
     rejections: u64,
     successes: u64,
+    /// The arrivals and the successes of each instance.
+    instances: Vec<[u64; 2]>,
     latency_ratios: Vec<u64>,
     opened: Option<f64>,
     refused: u64,
@@ -118,6 +124,7 @@ impl Tally {
             attempts: 0,
             rejections: 0,
             successes: 0,
+            instances: vec![[0; 2]; scenario.limiters],
             latency_ratios: vec![0; BINS],
             opened: None,
             refused: 0,
@@ -126,7 +133,8 @@ impl Tally {
         }
     }
 
-    pub(crate) fn arrival(&mut self, at: f64, phase: usize) {
+    pub(crate) fn arrival(&mut self, at: f64, phase: usize, instance: usize) {
+        self.instances[instance][0] += u64::from(at >= self.warmup);
         self.add_surplus(at, -GOODPUT_TARGET * self.phases[phase].best_share);
         self.arrivals += u64::from(at >= self.warmup);
     }
@@ -148,12 +156,20 @@ impl Tally {
         }
     }
 
-    pub(crate) fn end(&mut self, arrived: f64, phase: usize, latency: f64, succeeded: bool) {
+    pub(crate) fn end(
+        &mut self,
+        arrived: f64,
+        phase: usize,
+        instance: usize,
+        latency: f64,
+        succeeded: bool,
+    ) {
         self.add_surplus(arrived, u8::from(succeeded).into());
         if arrived < self.warmup {
             return;
         }
         self.successes += u64::from(succeeded);
+        self.instances[instance][1] += u64::from(succeeded);
         if let Some(unloaded) = self.phases[phase].unloaded_p99 {
             let bin = ((latency / unloaded).ln() - LEAST_LOG_RATIO) * BINS_PER_E;
             self.latency_ratios[(bin.round() as usize).min(BINS - 1)] += 1;
@@ -182,6 +198,7 @@ impl Tally {
             rejected: ratio(self.rejections as f64, self.arrivals as f64),
             attempts: ratio(self.attempts as f64, self.arrivals as f64),
             recovered_s: self.recovered(),
+            least_share: self.least_share(),
             breaker: BreakerScore {
                 open_s: self.opened,
                 doomed: Some(doomed as f64),
@@ -192,6 +209,13 @@ impl Tally {
                     .map(|end| (self.last_refusal - end).max(0.0)),
             },
         }
+    }
+
+    fn least_share(&self) -> Option<f64> {
+        let served =
+            self.instances.iter().filter_map(|&[all, good]| ratio(good as f64, all as f64));
+        let least = served.reduce(f64::min).filter(|_| self.instances.len() > 1)?;
+        ratio(least * self.arrivals as f64, self.successes as f64)
     }
 
     fn add_surplus(&mut self, arrived: f64, successes: f64) {

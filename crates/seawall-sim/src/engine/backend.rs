@@ -137,13 +137,18 @@ impl Backend {
     }
 
     fn start_work(&mut self) {
-        let Phase { workers, service_median, service_sigma, .. } = self.phase;
+        let Phase { workers, service_median, service_sigma, costly_share, contention, .. } =
+            self.phase;
         while self.busy_workers < workers
             && let Some(id) = self.queue.pop_front()
         {
             self.busy_workers += 1;
             let spread = service_sigma * self.service_times.sample::<f64, _>(StandardNormal);
-            let done = self.now.saturating_add(nanos(service_median * spread.exp()));
+            let is_costly = costly_share > 0.0 && self.service_times.random::<f64>() < costly_share;
+            let cost = if is_costly { self.phase.costly_factor } else { 1.0 };
+            let crowding = 1.0 + contention * self.queue.len() as f64 / workers as f64;
+            let time = service_median * spread.exp() * cost * crowding;
+            let done = self.now.saturating_add(nanos(time));
             self.schedule(done, Event::Worked(id));
             if let Some(deadline) = self.deadline(id).filter(|&deadline| deadline < done) {
                 self.schedule(deadline, Event::Timeout(id));

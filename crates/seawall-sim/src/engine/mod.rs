@@ -162,19 +162,24 @@ impl Engine<'_> {
 
     /// Poisson arrivals have no memory, so a new phase can simply draw again.
     fn draw_arrival(&mut self) {
-        let gap = nanos(self.arrivals.sample::<f64, _>(Exp1) / self.phase().arrival_rate);
+        let Phase { arrival_rate, burst, .. } = self.phase();
+        let gap = nanos(self.arrivals.sample::<f64, _>(Exp1) * f64::from(burst) / arrival_rate);
         self.next_arrival = Some(self.now.saturating_add(gap.max(1)))
             .filter(|&at| at < self.end)
             .unwrap_or(Nanos::MAX);
     }
 
     fn arrive(&mut self) {
-        let instance = self.arrivals.random_range(0..self.instances.len() as u32) as usize;
-        let fails = self.arrivals.random::<f64>() < self.phase().error_rate;
+        let Phase { burst, active_limiters, error_rate, .. } = self.phase();
+        let active = self.instances.len().min(active_limiters) as u32;
+        for _ in 0..burst {
+            let instance = self.arrivals.random_range(0..active) as usize;
+            let fails = self.arrivals.random::<f64>() < error_rate;
+            self.tally.arrival(seconds(self.now), self.phases - 1, instance);
+            self.timeline.arrival();
+            self.callers.start(Call { arrived: self.now, phase: self.phases - 1, instance, fails });
+        }
         self.draw_arrival();
-        self.tally.arrival(seconds(self.now), self.phases - 1);
-        self.timeline.arrival();
-        self.callers.start(Call { arrived: self.now, phase: self.phases - 1, instance, fails });
     }
 
     fn handle(&mut self, action: Action) {
@@ -199,7 +204,7 @@ impl Engine<'_> {
 
     fn end_call(&mut self, call: Call, succeeded: bool) {
         let latency = seconds(self.now - call.arrived);
-        self.tally.end(seconds(call.arrived), call.phase, latency, succeeded);
+        self.tally.end(seconds(call.arrived), call.phase, call.instance, latency, succeeded);
         self.timeline.end(latency, succeeded);
         self.watch_breaker(call.instance);
     }

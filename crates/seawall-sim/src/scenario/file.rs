@@ -12,12 +12,14 @@ use serde::de::{Deserializer, Error as _};
 use toml::Spanned;
 
 use super::number::{
-    Fraction, Limit, Limiters, Millis, Rate, Retries, Seconds, Sigma, SomeMillis, Workers,
+    Burst, Factor, Fraction, Limit, Limiters, Millis, Rate, Retries, Seconds, Sigma, SomeMillis,
+    Workers,
 };
 use super::{Backend, MAX_CALLS, MAX_OPEN_CALLS, Phase, Scenario, Suite};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_SEEDS: usize = 100;
+const DEFAULT_COSTLY_FACTOR: f64 = 10.0;
 
 /// In seconds. Rates over less would overflow.
 const SHORTEST_RUN: f64 = 0.001;
@@ -60,6 +62,11 @@ struct ScenarioTable {
     extra_delay_ms: Millis,
     #[serde(default)]
     error_rate: Fraction,
+    burst: Option<Burst>,
+    costly_share: Option<Fraction>,
+    costly_factor: Option<Factor>,
+    contention: Option<Fraction>,
+    active_limiters: Option<Limiters>,
     #[serde(default)]
     phase: Vec<PhaseTable>,
 }
@@ -76,6 +83,11 @@ struct PhaseTable {
     service_sigma: Option<Sigma>,
     extra_delay_ms: Option<Millis>,
     error_rate: Option<Fraction>,
+    burst: Option<Burst>,
+    costly_share: Option<Fraction>,
+    costly_factor: Option<Factor>,
+    contention: Option<Fraction>,
+    active_limiters: Option<Limiters>,
 }
 
 impl<'de> Deserialize<'de> for Backend {
@@ -109,7 +121,7 @@ pub(crate) fn load(path: &Path) -> Result<Suite, BoxError> {
     })
 }
 
-fn parse(text: &str) -> Result<Suite, Problem> {
+pub(crate) fn parse(text: &str) -> Result<Suite, Problem> {
     let file: File = toml::from_str(text)
         .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))?;
     let (duration, warmup) = (file.duration_s.get_ref().0, file.warmup_s.0);
@@ -196,6 +208,11 @@ impl ScenarioTable {
             service_sigma: self.service_sigma.0,
             extra_delay: self.extra_delay_ms.0 / 1e3,
             error_rate: self.error_rate.0,
+            burst: self.burst.map_or(1, |it| it.0 as u32),
+            costly_share: self.costly_share.map_or(0.0, |it| it.0),
+            costly_factor: self.costly_factor.map_or(DEFAULT_COSTLY_FACTOR, |it| it.0),
+            contention: self.contention.map_or(0.0, |it| it.0),
+            active_limiters: self.active_limiters.map_or(usize::MAX, |it| it.0 as usize),
         };
         let mut phases = vec![now];
         self.phase.sort_by(|a, b| a.at_s.0.total_cmp(&b.at_s.0));
@@ -227,6 +244,13 @@ impl PhaseTable {
             service_sigma: self.service_sigma.map_or(before.service_sigma, |it| it.0),
             extra_delay: self.extra_delay_ms.map_or(before.extra_delay, |it| it.0 / 1e3),
             error_rate: self.error_rate.map_or(before.error_rate, |it| it.0),
+            burst: self.burst.map_or(before.burst, |it| it.0 as u32),
+            costly_share: self.costly_share.map_or(before.costly_share, |it| it.0),
+            costly_factor: self.costly_factor.map_or(before.costly_factor, |it| it.0),
+            contention: self.contention.map_or(before.contention, |it| it.0),
+            active_limiters: self
+                .active_limiters
+                .map_or(before.active_limiters, |it| it.0 as usize),
         }
     }
 }

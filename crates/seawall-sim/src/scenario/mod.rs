@@ -3,7 +3,7 @@
 mod file;
 mod number;
 
-pub(crate) use self::file::load;
+pub(crate) use self::file::{load, parse};
 
 /// For one scenario, over all its seeds. It is a few minutes' work.
 pub(crate) const MAX_CALLS: f64 = 200e6;
@@ -46,6 +46,15 @@ pub(crate) struct Phase {
     pub(crate) service_sigma: f64,
     pub(crate) extra_delay: f64,
     pub(crate) error_rate: f64,
+    /// How many calls arrive at one moment.
+    pub(crate) burst: u32,
+    /// The share of calls that take `costly_factor` times as long.
+    pub(crate) costly_share: f64,
+    pub(crate) costly_factor: f64,
+    /// How much slower the workers get for each queued call per worker.
+    pub(crate) contention: f64,
+    /// Only the first so many instances get calls.
+    pub(crate) active_limiters: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,7 +76,9 @@ impl Phase {
 
     /// The successes a second that a perfect limiter would get.
     pub(crate) fn best_goodput(&self) -> f64 {
-        let mean_service = self.service_median * (self.service_sigma.powi(2) / 2.0).exp();
+        let mean_service = self.service_median
+            * (self.service_sigma.powi(2) / 2.0).exp()
+            * (1.0 + self.costly_share * (self.costly_factor - 1.0));
         let capacity =
             if self.backend == Backend::Normal { self.workers as f64 / mean_service } else { 0.0 };
         self.arrival_rate.min(capacity) * (1.0 - self.error_rate)
@@ -75,7 +86,19 @@ impl Phase {
 
     pub(crate) fn unloaded_p99(&self) -> f64 {
         const STANDARD_NORMAL_P99: f64 = 2.326;
-        self.service_median * (STANDARD_NORMAL_P99 * self.service_sigma).exp() + self.extra_delay
+        let Self { service_sigma: sigma, costly_share: share, costly_factor, .. } = *self;
+        let cheap = STANDARD_NORMAL_P99 * sigma;
+        // The logarithm of a service time is a mix of two normals, whose quantile lies between theirs.
+        let beyond = |z: f64| libm::erfc(z / sigma / std::f64::consts::SQRT_2) / 2.0;
+        let (mut low, mut high) =
+            (cheap, cheap + if share > 0.0 { costly_factor.ln() } else { 0.0 });
+        while high - low > 1e-6 {
+            let middle = (low + high) / 2.0;
+            let slower =
+                (1.0 - share) * beyond(middle) + share * beyond(middle - costly_factor.ln());
+            *if slower > 0.01 { &mut low } else { &mut high } = middle;
+        }
+        self.service_median * high.exp() + self.extra_delay
     }
 }
 

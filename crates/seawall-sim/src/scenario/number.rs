@@ -27,6 +27,8 @@ numbers! {
     Fraction: "a fraction from 0 to 1, such as 0.2 for 20%", |n| (0.0..=1.0).contains(&n);
     Workers: "a whole number from 0 to 10000000", |n| n.fract() == 0.0 && (0.0..=1e7).contains(&n);
     Limiters: "a whole number from 1 to 1000", |n| n.fract() == 0.0 && (1.0..=1e3).contains(&n);
+    Burst: "a whole number from 1 to 10000", |n| n.fract() == 0.0 && (1.0..=1e4).contains(&n);
+    Factor: "a number from 1 to 1000", |n| (1.0..=1e3).contains(&n);
     Retries: "a whole number from 0 to 100", |n| n.fract() == 0.0 && (0.0..=100.0).contains(&n);
     Limit: "a whole number from 1 to 1000000000", |n| n.fract() == 0.0 && (1.0..=1e9).contains(&n);
 }
