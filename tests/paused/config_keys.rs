@@ -24,6 +24,8 @@ enum Probe {
     /// The calls, each of this many milliseconds and in this order of statuses, until the breaker
     /// opens. A 204 takes no time. It gives up at 1,000.
     OpensAfter(u64, &'static [u16]),
+    /// The same, once it has opened and closed again.
+    ReopensAfter(u64, &'static [u16]),
     /// The milliseconds of the cooldown after this many rounds of failed trials.
     Cooldown(usize, Option<&'static str>),
     /// The calls that a half-open breaker sends in 10 s, when 10 come each second and all hang.
@@ -76,7 +78,12 @@ impl Rig {
                 text(self.0.run(HttpClient::new(), response).await.unwrap()).await.unwrap_err();
                 return start.elapsed().as_millis() as u64;
             }
-            Probe::OpensAfter(millis, statuses) => {
+            Probe::OpensAfter(millis, statuses) | Probe::ReopensAfter(millis, statuses) => {
+                if matches!(probe, Probe::ReopensAfter(..)) {
+                    sleep(self.trip(None).await).await;
+                    self.call("GET", 200, ms(0), None).await;
+                    *self.1.lock().unwrap() = 0;
+                }
                 for &status in statuses.iter().cycle().take(1_000) {
                     if self.0.breaker().state() == State::Closed {
                         self.call("GET", status, ms(if status == 204 { 0 } else { millis }), None)
@@ -140,6 +147,7 @@ const CASES: &[(&str, &str, Probe, [u64; 2])] = {
         (SLOW, "breaker.slow_rate = 0.4", OpensAfter(100, &[200, 204]), [1_000, 100]),
         (PROMPT, "breaker.consecutive = 2", OpensAfter(1, &[503]), [5, 2]),
         ("", "breaker.sustained = '1s'", OpensAfter(100, &[503]), [8, 15]),
+        ("", "breaker.damped = false", ReopensAfter(100, &[200, 503]), [1_000, 104]),
         (STEADY, "breaker.cooldown = '3s'", Cooldown(0, None), [1_000, 3_000]),
         (STEADY, "breaker.max_cooldown = '3s'", Cooldown(4, None), [8_000, 3_000]),
         ("breaker.seed = 1", STEADY, Cooldown(0, None), [671, 1_000]),

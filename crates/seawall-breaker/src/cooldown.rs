@@ -47,6 +47,12 @@ impl Backoff {
         base.saturating_sub(base.mul_f64(self.jitter * draw))
     }
 
+    /// Starts this many doublings lower, unless it is fixed.
+    pub(crate) fn halved(self, times: u32) -> Self {
+        let is_fixed = self.first == self.max;
+        if is_fixed { self } else { Self { first: self.first / 2u32.pow(times), ..self } }
+    }
+
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let Self { first, max, jitter } = *self;
         let within = format!("at most `max_cooldown`, which is {max:?}");

@@ -83,13 +83,29 @@ impl Trip {
     pub const fn sustained(self, time: Duration) -> Self {
         Self(TripRules { sustained: Some(time), ..self.0 })
     }
+
+    /// Asks more of a breaker that has closed lately, so that chance does not open it again and
+    /// again while errors stay just under its rate. It needs a window.
+    ///
+    /// From when trials close the breaker until a full window is under a fifth of the failure rate:
+    ///
+    /// - The rate that opens it is halfway from the failure rate to 1.
+    /// - If the errors have gone on, a streak must be one longer, and a cooldown that doubles then
+    ///   starts from a quarter of its first length.
+    /// - Errors cannot open it for twice as long as the last trial took, since they often come back
+    ///   sooner than answers do. Timeouts can.
+    ///
+    /// Unless this is called, it is on in the [default](Self::default) with no rule changed, and off
+    /// in any other rule.
+    pub const fn damped(self, is_damped: bool) -> Self {
+        Self(TripRules { damped: Some(is_damped), ..self.0 })
+    }
 }
 
-/// Half of the last 100 calls failed, or the last 5 did, and that has stayed true for 250 ms.
+/// Half of the last 100 calls failed, or the last 5 did, and that has stayed true for 250 ms. It is
+/// [damped](Self::damped).
 impl Default for Trip {
     fn default() -> Self {
-        Self::rate(0.5, TripRules::NONE.window)
-            .or_consecutive(5)
-            .sustained(Duration::from_millis(250))
+        Self(TripRules::DEFAULT)
     }
 }

@@ -2,6 +2,7 @@
 
 use seawall_core::internal::Time;
 
+use super::damping::{Damping, HALVINGS};
 use super::window::Results;
 use super::{CallResult, TripRules};
 use crate::{Cause, Counts};
@@ -12,6 +13,7 @@ pub(super) struct Evidence {
     consecutive: u64,
     /// Set while a bad verdict waits out `Trip::sustained`.
     suspicion: Option<Suspicion>,
+    damping: Option<Damping>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -23,8 +25,9 @@ struct Suspicion {
 }
 
 impl Evidence {
-    pub(super) fn new(trip: &TripRules) -> Self {
-        Self { results: Results::new(trip.window()), consecutive: 0, suspicion: None }
+    pub(super) fn new(trip: &TripRules, damping: Option<Damping>) -> Self {
+        let damping = damping.filter(|_| trip.is_damped());
+        Self { results: Results::new(trip.window()), consecutive: 0, suspicion: None, damping }
     }
 
     /// Goes on under other rules. A changed window starts empty.
@@ -35,6 +38,13 @@ impl Evidence {
         if before != after {
             self.suspicion = None;
         }
+        self.damping.take_if(|_| !after.is_damped());
+    }
+
+    /// How often to halve the first cooldown, if the breaker opens now.
+    pub(super) fn halvings(&self, trip: &TripRules) -> u32 {
+        let may_be_chance = self.damping.is_some() && Damping::doubts_streak(trip, self.counts());
+        if may_be_chance { HALVINGS } else { 0 }
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -45,6 +55,7 @@ impl Evidence {
     pub(super) fn review(&mut self, trip: &TripRules, now: Time) -> Option<Cause> {
         self.results.expire(now);
         let counts = self.counts();
+        let trip = self.damping.map_or(*trip, |_| Damping::rules(trip, counts));
         let enough = counts.calls >= trip.calls_needed().into();
         let by_rate = enough.then(|| trip.broken_rate(counts, counts.calls)).flatten();
         let cause = by_rate.or(trip.is_streak(counts).then_some(Cause::Consecutive));
@@ -64,10 +75,16 @@ impl Evidence {
         if now >= self.results.next_expiry() {
             self.review(trip, now);
         }
+        if self.damping.is_some() && Damping::is_over(trip, self.counts()) {
+            self.damping = None;
+        }
         self.results.add(1, result);
         self.consecutive = if result.failed { self.consecutive + 1 } else { 0 };
 
         let cause = self.review(trip, now)?;
+        if !result.timed_out && self.damping.is_some_and(|it| now < it.answers_due) {
+            return None;
+        }
         let Some(sustained) = trip.sustained else { return Some(cause) };
         if !result.failed && !result.slow {
             return None;

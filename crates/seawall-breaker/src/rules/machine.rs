@@ -6,6 +6,7 @@ use std::time::Duration;
 use seawall_core::internal::{Stopwatch, Ticket, Time};
 use seawall_core::{Outcome, Verdict};
 
+use super::damping::Damping;
 use super::evidence::Evidence;
 use super::overdue::Unanswered;
 use super::trials::Trials;
@@ -27,6 +28,8 @@ pub(crate) struct Machine {
     period: u32,
     now: Time,
     failed_rounds: u32,
+    /// How often the first cooldown of this outage was halved.
+    halvings: u32,
     last_serial: u64,
     unanswered: Unanswered,
     rng: fastrand::Rng,
@@ -64,12 +67,13 @@ impl Machine {
         Self {
             name,
             settings,
-            phase: Phase::Closed(Evidence::new(&settings.trip)),
+            phase: Phase::Closed(Evidence::new(&settings.trip, None)),
             overridden: None,
             shadow: false,
             period: 0,
             now: Time::ZERO,
             failed_rounds: 0,
+            halvings: 0,
             last_serial: 0,
             unanswered: Unanswered::default(),
             rng,
@@ -142,10 +146,12 @@ impl Machine {
         let success = CallResult { slow: self.is_slow(ticket), ..CallResult::default() };
         if ticket.period == self.period
             && let Phase::HalfOpen(trials) = &mut self.phase
-            && !trials.answered(ticket.serial, success)
         {
-            trials.record(success);
-            self.decide_trials(None);
+            trials.latency = ticket.stopwatch.read(self.now);
+            if !trials.answered(ticket.serial, success) {
+                trials.record(success);
+                self.decide_trials(None);
+            }
         }
     }
 
@@ -300,6 +306,7 @@ impl Machine {
                 if (trials.end(ticket.serial) || !streamed)
                     && let Some(result) = result
                 {
+                    trials.latency = ticket.stopwatch.read(self.now);
                     trials.record(result);
                     self.decide_trials(verdict.retry_after());
                 }
@@ -358,14 +365,24 @@ impl Machine {
     }
 
     fn open(&mut self, cause: Cause, retry_after: Option<Duration>) {
-        let cooldown = self.settings.cooldown.wait(self.failed_rounds, self.rng.f64());
+        if let Phase::Closed(evidence) = &self.phase {
+            self.halvings = evidence.halvings(&self.settings.trip);
+        }
+        let backoff = self.settings.cooldown.halved(self.halvings);
+        let cooldown = backoff.wait(self.failed_rounds, self.rng.f64());
         let asked = retry_after.unwrap_or_default().min(self.settings.retry_after_cap);
         self.enter(Phase::Open { until: self.now + cooldown.max(asked) }, cause);
     }
 
     fn close(&mut self, cause: Cause) {
-        self.failed_rounds = 0;
-        self.enter(Phase::Closed(Evidence::new(&self.settings.trip)), cause);
+        let damping = match &self.phase {
+            Phase::HalfOpen(trials) if cause == Cause::TrialsPassed && !trials.is_probe => {
+                Some(Damping::new(self.now, trials.latency))
+            }
+            _ => None,
+        };
+        (self.failed_rounds, self.halvings) = (0, 0);
+        self.enter(Phase::Closed(Evidence::new(&self.settings.trip, damping)), cause);
     }
 
     fn enter(&mut self, phase: Phase, cause: Cause) {

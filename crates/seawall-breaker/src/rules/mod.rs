@@ -1,6 +1,7 @@
 //! The breaker's rules: plain types that are handed the time and return decisions. There is no
 //! clock, lock, log or future here.
 
+mod damping;
 mod evidence;
 mod machine;
 mod overdue;

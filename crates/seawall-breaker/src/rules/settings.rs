@@ -50,6 +50,8 @@ pub struct TripRules {
     pub slow_rate: Option<f64>,
     pub consecutive: Option<u32>,
     pub sustained: Option<Duration>,
+    /// Read it through [`is_damped`](Self::is_damped).
+    pub damped: Option<bool>,
 }
 
 impl TripRules {
@@ -62,7 +64,24 @@ impl TripRules {
         slow_rate: None,
         consecutive: None,
         sustained: None,
+        damped: Some(false),
     };
+
+    pub(crate) const DEFAULT: Self = Self {
+        failure_rate: Some(0.5),
+        consecutive: Some(5),
+        sustained: Some(Duration::from_millis(250)),
+        damped: None,
+        ..Self::NONE
+    };
+
+    /// Unless it was said, only the default's rules are. Whoever changed one gets what they wrote.
+    pub fn is_damped(&self) -> bool {
+        self.damped.unwrap_or_else(|| {
+            Self { min_calls: None, ..*self } == Self::DEFAULT
+                && self.calls_needed() == Self::DEFAULT.calls_needed()
+        })
+    }
 
     pub fn window(&self) -> Option<Window> {
         self.failure_rate.map(|_| self.window)
@@ -113,6 +132,7 @@ impl TripRules {
             ConfigError::require(!slow_after.is_zero(), "slow_after", slow_after, "above zero")?;
             check_rate("slow_rate", rate)?;
         }
+        ConfigError::require(has_window || !self.is_damped(), "damped", true, NO_WINDOW)?;
         ConfigError::require(self.consecutive != Some(0), "consecutive", 0, "at least 1")
     }
 }

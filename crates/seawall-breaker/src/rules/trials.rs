@@ -1,5 +1,7 @@
 //! The calls that a half-open breaker admits, and what their results decide.
 
+use std::time::Duration;
+
 use hashlink::LinkedHashMap;
 use seawall_core::internal::Time;
 
@@ -13,6 +15,8 @@ pub(super) struct Trials {
     counts: Counts,
     /// Whether a closed breaker was told to check. One call decides, since it has seen nothing wrong.
     pub(super) is_probe: bool,
+    /// What the last trial took to answer.
+    pub(super) latency: Duration,
 }
 
 #[derive(Debug)]

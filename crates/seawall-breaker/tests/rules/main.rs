@@ -1,6 +1,7 @@
 //! The breaker's rules, through its handle and its layer, in paused time.
 
 mod control;
+mod damping;
 mod events;
 mod opening;
 mod overdue;

@@ -67,6 +67,12 @@ impl Draft {
         self.breaker.trip.window().is_some()
     }
 
+    /// Whether the other keys, read without `damped`, would mean something else.
+    pub(super) fn must_say_damped(&self) -> bool {
+        let trip = self.breaker.trip;
+        trip.is_damped() != TripRules { damped: None, ..trip }.is_damped()
+    }
+
     /// Follows each table. What is switched off loses its settings, and a key that needs another
     /// is refused without it. `has` says which keys the table named.
     pub(super) fn reconcile(&mut self, has: impl Fn(&str) -> bool) -> Result<(), ConfigError> {
@@ -88,6 +94,7 @@ impl Draft {
             trip.min_calls.take_if(|_| !has("min_calls"));
             trip.slow_after.take_if(|_| !has("slow_after"));
             trip.slow_rate.take_if(|_| !has("slow_rate"));
+            trip.damped.take_if(|&mut is_damped| is_damped && !has("damped"));
         }
         match (trip.slow_after, trip.slow_rate) {
             (Some(time), None) => {

@@ -53,6 +53,7 @@ pub(super) static DOWNSTREAM: Keys = keys! {
         "overdue_after" => value!(Timer, breaker.overdue_after),
         "retry_after_cap" => value!(Time, breaker.retry_after_cap),
         "seed" => value!(Unset<u64>, breaker.seed),
+        "damped" => value!(Unset<bool>, breaker.trip.damped).listed_if(Draft::must_say_damped),
     }),
     "retry" => value!(bool, has_retries).or_table(keys! {
         "attempts" => value!(u32, retries.attempts),
