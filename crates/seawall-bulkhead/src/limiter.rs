@@ -9,7 +9,7 @@ use seawall_core::{Reason, Rejected, Verdict};
 use tokio::time::Instant;
 
 use crate::BulkheadSnapshot;
-use crate::adaptive::{Adaptive, Controller};
+use crate::adaptive::{Adaptive, Changed, Controller};
 use crate::gauge::{BORROWS, Gauge, Reading, WAITING, WATCHED};
 use crate::ledger::Ledger;
 use crate::mode::Modes;
@@ -129,18 +129,29 @@ impl Limiter {
     }
 
     /// Tells an adaptive bulkhead's controller something, and applies the limit that follows.
-    #[inline]
     pub(crate) fn adapt<T>(&self, act: impl FnOnce(&mut Controller) -> T) -> Option<T> {
-        self.adaptive.as_deref().map(|adaptive| self.adapt_slowly(adaptive, act))
+        let mut output = None;
+        self.tell(|adaptive| {
+            let (result, changed) = adaptive.update(act);
+            output = Some(result);
+            changed
+        });
+        output
     }
 
+    #[inline]
+    fn tell(&self, act: impl FnOnce(&Adaptive) -> Changed) {
+        if let Some(adaptive) = &self.adaptive {
+            self.tell_adaptive(adaptive, act);
+        }
+    }
+
+    /// Kept out of line, so that a fixed limit's calls stay small.
     #[inline(never)]
-    fn adapt_slowly<T>(&self, adaptive: &Adaptive, act: impl FnOnce(&mut Controller) -> T) -> T {
-        let (output, changed) = adaptive.update(act);
-        if changed {
+    fn tell_adaptive(&self, adaptive: &Adaptive, act: impl FnOnce(&Adaptive) -> Changed) {
+        if let Changed(true) = act(adaptive) {
             self.set_ceiling(|| adaptive.limit());
         }
-        output
     }
 
     pub(crate) fn snapshot(&self) -> BulkheadSnapshot {
@@ -180,7 +191,7 @@ impl Limiter {
     /// Fills in the ticket of a call that has a permit, and starts now. A fixed limit needs none.
     #[inline]
     pub(crate) fn start(&self, ticket: &mut Ticket) {
-        self.adapt(|controller| *ticket = controller.admit(self.gauge.read().in_flight()));
+        self.tell(|adaptive| adaptive.start(ticket, || self.gauge.read().in_flight()));
     }
 
     /// Starts the call that holds `slot`, under a guard that vacates it.
@@ -200,7 +211,7 @@ impl Limiter {
     /// Notes that a call found no permit free, whether it then waits or is rejected.
     #[inline]
     pub(crate) fn hold_back(&self) {
-        self.adapt(Controller::hold_back);
+        self.tell(Adaptive::hold_back);
     }
 
     pub(crate) fn time_out(&self) -> Rejected {
@@ -236,11 +247,11 @@ impl AsRef<Gauge> for Limiter {
 
 impl Issuer for Limiter {
     fn answered(&self, ticket: &mut Ticket) {
-        self.adapt(|controller| controller.answered(ticket));
+        self.tell(|adaptive| adaptive.answered(ticket));
     }
 
     fn record(&self, ticket: &Ticket, verdict: Verdict) {
-        self.adapt(|controller| controller.record(ticket, verdict));
+        self.tell(|adaptive| adaptive.record(ticket, verdict));
     }
 
     #[inline]

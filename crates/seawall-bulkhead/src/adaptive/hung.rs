@@ -1,82 +1,88 @@
-//! Calls that have gone unanswered for so long that they are written off.
+//! Counts the calls that have gone unanswered for so long that they are taken to be hung.
 //!
 //! With no timeout, hung calls keep their permits for ever. If they counted against the learned
 //! limit, it could never again admit the healthy calls that it needs to learn from.
+//!
+//! Calls are counted by generation, so that they read no clock. Everything is `Relaxed`: each call is
+//! added to one word, and whichever word holds it when it ends is the one that it is taken from.
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicU32, AtomicU64};
 
-use seawall_core::internal::Time;
-
-/// Longer than the timeouts in common use, which are the better way to end such a call.
-pub(super) const HUNG_AFTER: Duration = Duration::from_secs(35);
-
-/// Calls are counted in stretches of this length, so that there are only a few counts.
-const STRETCH: Duration = Duration::from_secs(5);
+/// A call is hung once this many generations have begun since its own.
+pub(super) const GENERATIONS: u32 = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Unanswered {
-    /// When each stretch began, and how many of its calls are unanswered. Oldest first.
-    stretches: VecDeque<(Time, usize)>,
-    written_off: usize,
+    current: AtomicU32,
+    /// Each has a generation's number in its upper half, and its unanswered calls in its lower.
+    generations: [AtomicU64; GENERATIONS as usize],
+    /// It is below zero for a moment if a call ends just as its generation is added.
+    hung: AtomicIsize,
 }
 
 impl Unanswered {
-    pub(super) fn written_off(&self) -> usize {
-        self.written_off
+    pub(super) fn hung(&self) -> usize {
+        self.hung.load(Relaxed).try_into().unwrap_or(0)
     }
 
-    pub(super) fn add(&mut self, now: Time) {
-        match self.stretches.back_mut() {
-            Some((began, calls)) if now < *began + STRETCH => *calls += 1,
-            _ => self.stretches.push_back((now, 1)),
+    /// Returns the call's generation.
+    #[inline]
+    pub(super) fn add(&self) -> u32 {
+        (self.word(self.current.load(Relaxed)).fetch_add(1, Relaxed) >> 32) as u32
+    }
+
+    /// Returns whether the call was taken to be hung.
+    #[inline]
+    pub(super) fn remove(&self, generation: u32) -> bool {
+        let leave = |word: u64| (word >> 32 == generation.into()).then(|| word - 1);
+        let was_hung = self.word(generation).fetch_update(Relaxed, Relaxed, leave).is_err();
+        if was_hung {
+            self.hung.fetch_sub(1, Relaxed);
         }
+        was_hung
     }
 
-    /// Returns whether the call had been written off.
-    pub(super) fn remove(&mut self, started: Time) -> bool {
-        let stretch = self.stretches.iter_mut().rev().find(|(began, _)| *began <= started);
-        let was_written_off = stretch.is_none();
-        *stretch.map_or(&mut self.written_off, |(_, calls)| calls) -= 1;
-        was_written_off
+    /// Begins a generation in the oldest one's place. Returns whether that had any calls left. Only
+    /// one thread may do this at a time.
+    pub(super) fn age(&self) -> bool {
+        let next = self.current.load(Relaxed).wrapping_add(1);
+        let left = self.word(next).swap(u64::from(next) << 32, Relaxed) as u32;
+        self.current.store(next, Relaxed);
+        self.hung.fetch_add(left as isize, Relaxed);
+        left > 0
     }
 
-    /// Whether any call is as old as [`HUNG_AFTER`].
-    pub(super) fn may_write_off(&self, now: Time) -> bool {
-        self.stretches.front().is_some_and(|&(began, _)| began + HUNG_AFTER <= now)
-    }
-
-    /// Writes off the calls that are older than `age`. Returns whether there were any.
-    pub(super) fn write_off(&mut self, age: Duration, now: Time) -> bool {
-        let before = self.written_off;
-        while let Some(&(began, calls)) = self.stretches.front()
-            && began + STRETCH + age <= now
-        {
-            self.written_off += calls;
-            self.stretches.pop_front();
-        }
-        self.written_off > before
+    #[inline]
+    fn word(&self, generation: u32) -> &AtomicU64 {
+        &self.generations[(generation % GENERATIONS) as usize]
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::at;
     use super::*;
 
     #[test]
-    fn a_stretch_is_written_off_once_its_youngest_possible_call_is_old_enough() {
-        let mut calls = Unanswered::default();
-        [0, 1, 4_999, 5_000].into_iter().for_each(|millis| calls.add(at(millis)));
-        assert!(!calls.remove(at(1)));
-        assert_eq!([34_999, 35_000].map(|now| calls.may_write_off(at(now))), [false, true]);
+    fn a_call_is_hung_after_four_generations_and_until_it_ends() {
+        let calls = Unanswered::default();
+        let old = [(); 3].map(|()| calls.add());
+        assert!(!calls.age() && !calls.remove(old[0]));
+        let young = calls.add();
+        assert_eq!([(); 3].map(|()| calls.age()), [false, false, true]);
+        assert_eq!((calls.hung(), calls.remove(old[1]), calls.remove(young)), (2, true, false));
+        assert_eq!((calls.age(), calls.hung()), (false, 1));
+    }
 
-        let mut write_off = |now| (calls.write_off(HUNG_AFTER, at(now)), calls.written_off());
-        assert_eq!(
-            [39_999, 40_000, 44_999].map(&mut write_off),
-            [(false, 0), (true, 2), (false, 2)]
-        );
-        assert!(calls.remove(at(4_999)) && !calls.remove(at(5_000)));
-        assert_eq!((calls.write_off(HUNG_AFTER, at(45_000)), calls.written_off()), (false, 1));
+    #[test]
+    fn no_call_is_lost_or_counted_twice_while_generations_pass() {
+        let calls = Unanswered::default();
+        std::thread::scope(|scope| {
+            let thread = scope.spawn(|| (0..50_000).for_each(|_| _ = calls.remove(calls.add())));
+            while !thread.is_finished() {
+                calls.age();
+            }
+        });
+        assert_eq!(([(); 4].map(|()| calls.age()), calls.hung.load(Relaxed)), ([false; 4], 0));
     }
 }

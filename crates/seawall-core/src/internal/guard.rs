@@ -10,8 +10,8 @@ use crate::{Outcome, Permit, Verdict};
 
 /// The shared state behind a handle, which hears how each call that it admitted goes.
 pub trait Issuer: Send + Sync + 'static {
-    /// A good head arrived and its body is streaming. Called only for a running stopwatch, which
-    /// the issuer stops.
+    /// A good head arrived and its body is streaming. Called only for a running stopwatch or a
+    /// ticket that awaits it, and the issuer ends both.
     fn answered(&self, ticket: &mut Ticket);
 
     /// The call's verdict. Called once, unless the issuer has set `ticket.judged` itself.
@@ -32,6 +32,8 @@ pub struct Ticket {
     /// The calls in flight as this one began, if the issuer learns from its load.
     pub in_flight: u32,
     pub stopwatch: Stopwatch,
+    /// Whether the issuer wants to hear of its head, even with no stopwatch running.
+    pub awaits_head: bool,
     /// Whether the issuer keeps this call on a list.
     pub listed: bool,
     /// Whether the call has had its verdict.
@@ -45,14 +47,15 @@ impl Ticket {
         serial: 0,
         in_flight: 0,
         stopwatch: Stopwatch::Off,
+        awaits_head: false,
         listed: false,
         judged: true,
     };
 
-    /// Tells `issuer` of a good head, if it is timing the call.
+    /// Tells `issuer` of a good head, if it wants to know.
     #[inline]
     pub fn answered(&mut self, issuer: &(impl Issuer + ?Sized)) {
-        if let Self { stopwatch: Stopwatch::Running(_), judged: false, .. } = self {
+        if !self.judged && (self.awaits_head || matches!(self.stopwatch, Stopwatch::Running(_))) {
             issuer.answered(self);
         }
     }

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use seawall_core::internal::Time;
 
+/// A difference of this many standard errors is not chance.
+pub(super) const SURE: f64 = 3.0;
+
 /// Enough calls for a mean, and at least this many for each permit so that the limit shows in them.
 const USUAL_CALLS: u32 = 40;
 const CALLS_PER_PERMIT: f64 = 2.0;
 
 /// A round that has run out of time makes do with this many.
 const FEWEST_CALLS: u32 = 20;
-
-/// Fewer latencies than this say nothing.
-const FEWEST_SAMPLES: f64 = 5.0;
 
 /// Waiting for the slowest tenth would delay every decision by a heavy tail.
 const ENDED_SHARE: f64 = 0.9;
@@ -30,17 +30,22 @@ const LEAST_LATENCY: f64 = 1e-6;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Size {
     calls: u32,
-    /// Or this long, once it has the fewest.
+    /// Or this long, once it has this many.
+    fewest: u32,
     time: Duration,
 }
 
 impl Size {
-    pub(super) fn usual(limit: f64, time: Duration) -> Self {
-        Self { calls: USUAL_CALLS.max((CALLS_PER_PERMIT * limit) as u32), time }
+    /// Where `successes` is the share of calls that give a latency, it takes more to make up.
+    pub(super) fn usual(limit: f64, time: Duration, successes: f64) -> Self {
+        let enough = |calls: u32| (f64::from(calls) / successes.max(0.1)) as u32;
+        let calls = enough(USUAL_CALLS).max((CALLS_PER_PERMIT * limit) as u32);
+        Self { calls, fewest: enough(FEWEST_CALLS).max(limit as u32), time }
     }
 
-    pub(super) fn lasting(time: Duration) -> Self {
-        Self { calls: u32::MAX, time }
+    /// It lasts its whole time, however many calls that is.
+    pub(super) fn by_time(self) -> Self {
+        Self { calls: u32::MAX, ..self }
     }
 }
 
@@ -64,7 +69,6 @@ pub(super) struct Round {
     tagged: u32,
     in_flight_sum: f64,
     peak: usize,
-    arrivals: u32,
     held_back: u32,
     /// The tagged calls that have not ended, and the sum of their starts in seconds since `began`.
     open: u32,
@@ -72,7 +76,6 @@ pub(super) struct Round {
     withdrawn: u32,
     failed: u32,
     timed_out: u32,
-    later_ends: u32,
     samples: Moments,
 }
 
@@ -88,6 +91,15 @@ pub(super) struct Stats {
     /// The shares of its calls that failed, and that timed out or hung.
     pub(super) failed: f64,
     pub(super) timed_out: f64,
+    /// The standard error of the logarithm of the share that succeeded.
+    pub(super) loss_noise: f64,
+    pub(super) calls: u32,
+}
+
+impl Stats {
+    pub(super) fn failures(&self) -> f64 {
+        self.failed + self.timed_out
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +108,7 @@ pub(super) struct Latency {
     pub(super) level: f64,
     /// The standard error of `level`.
     pub(super) noise: f64,
+    pub(super) samples: f64,
     /// How surely latency rose with the calls in flight, in standard errors of their correlation.
     pub(super) queueing: f64,
 }
@@ -109,37 +122,38 @@ impl Round {
             tagged: 0,
             in_flight_sum: 0.0,
             peak: 0,
-            arrivals: 0,
             held_back: 0,
             open: 0,
             open_starts: 0.0,
             withdrawn: 0,
             failed: 0,
             timed_out: 0,
-            later_ends: 0,
             samples: Moments::default(),
         }
     }
 
-    pub(super) fn hold_back(&mut self) {
-        self.arrivals = self.arrivals.saturating_add(1);
-        self.held_back = self.held_back.saturating_add(1);
+    pub(super) fn is_tagging(&self) -> bool {
+        self.tagging
     }
 
-    /// Returns whether the call is tagged.
-    pub(super) fn admit(&mut self, in_flight: usize, now: Time) -> bool {
-        self.arrivals = self.arrivals.saturating_add(1);
+    /// Once it has all its calls, the later answers after which those still open count as hung.
+    pub(super) fn overtaken_after(&self) -> Option<u32> {
+        (!self.tagging).then(|| self.tagged.max(self.peak as u32).saturating_mul(OVERTAKEN))
+    }
+
+    pub(super) fn hold_back(&mut self, calls: u32) {
+        self.held_back = self.held_back.saturating_add(if self.tagging { calls } else { 0 });
+    }
+
+    /// Tags a call.
+    pub(super) fn admit(&mut self, in_flight: usize, now: Time) {
         self.peak = self.peak.max(in_flight);
-        if !self.tagging {
-            return false;
-        }
         self.tagged += 1;
         self.in_flight_sum += in_flight as f64;
         self.open += 1;
         self.open_starts += now.since(self.began).as_secs_f64();
-        let out_of_time = self.tagged >= FEWEST_CALLS && now >= self.began + self.size.time;
+        let out_of_time = self.tagged >= self.size.fewest && now >= self.began + self.size.time;
         self.tagging = self.tagged < self.size.calls && !out_of_time;
-        true
     }
 
     pub(super) fn end(&mut self, end: End, started: Time, in_flight: usize, now: Time) {
@@ -148,14 +162,9 @@ impl Round {
         self.withdrawn += u32::from(end == End::Withdrawn);
         self.failed += u32::from(end == End::Failed);
         self.timed_out += u32::from(end == End::TimedOut);
-        if matches!(end, End::Answered | End::TimedOut) {
+        if end == End::Answered {
             self.samples.add(in_flight as f64, now.since(started).as_secs_f64());
         }
-    }
-
-    /// A call that was admitted after the tagged ones has answered.
-    pub(super) fn overtake(&mut self) {
-        self.later_ends = self.later_ends.saturating_add(1);
     }
 
     /// The body of a call that had answered, in this round or an earlier one, has timed out.
@@ -164,7 +173,7 @@ impl Round {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        !self.tagging && (self.has_mostly_ended() || self.later_ends / OVERTAKEN >= self.tagged)
+        !self.tagging && self.has_mostly_ended()
     }
 
     fn has_mostly_ended(&self) -> bool {
@@ -180,9 +189,13 @@ impl Round {
             latency: self.latency(stragglers, now),
             in_flight: self.in_flight_sum / f64::from(self.tagged.max(1)),
             peak: self.peak as f64,
-            held_back: share(self.held_back, self.arrivals),
+            held_back: share(self.held_back, self.held_back.saturating_add(self.tagged)),
             failed: share(self.failed, judged),
             timed_out: share(self.timed_out.saturating_add(hung), judged),
+            loss_noise: (share(self.failed + self.timed_out + hung, judged)
+                / self.samples.count.max(1.0))
+            .sqrt(),
+            calls: self.tagged,
         }
     }
 
@@ -195,8 +208,9 @@ impl Round {
         let all = count + stragglers;
         let mean = ((y + stragglers * age) / all).max(LEAST_LATENCY);
         let variance = ((yy + stragglers * age * age) / all - mean * mean).max(0.0);
-        (count >= FEWEST_SAMPLES).then(|| Latency {
+        (count > 0.0).then(|| Latency {
             level: mean.ln(),
+            samples: all,
             noise: (variance.sqrt() / mean).max(LEAST_SPREAD) / all.sqrt(),
             queueing: count.sqrt() * self.samples.correlation(),
         })

@@ -5,8 +5,8 @@ const BEGAN: u64 = 1_000;
 
 /// A usual round whose 40 calls were all admitted as it began.
 fn tagged() -> Round {
-    let mut round = Round::new(at(BEGAN), Size::usual(1.0, Duration::MAX));
-    (0..40).for_each(|_| assert!(round.admit(1, at(BEGAN))));
+    let mut round = Round::new(at(BEGAN), Size::usual(1.0, Duration::MAX, 1.0));
+    (0..40).for_each(|_| round.admit(1, at(BEGAN)));
     round
 }
 
@@ -24,11 +24,12 @@ fn covariance(xs: &[f64], ys: &[f64]) -> f64 {
 
 #[test]
 fn its_sums_give_the_statistics_of_its_samples() {
-    let mut round = Round::new(at(BEGAN), Size::usual(1.0, Duration::MAX));
+    let mut round = Round::new(at(BEGAN), Size::usual(1.0, Duration::MAX, 1.0));
     let (mut loads, mut xs, mut ys) = (Vec::new(), Vec::new(), Vec::new());
     for call in 0..40 {
         let (start, load) = (BEGAN + 10 * call, 3 + call % 7);
         let latency = 40 * load + 37 * (call % 5);
+        round.hold_back(u32::from(call < 10));
         round.admit(load as usize, at(start));
         loads.push(load as f64);
         let end = match call {
@@ -39,27 +40,26 @@ fn its_sums_give_the_statistics_of_its_samples() {
             _ => continue,
         };
         round.end(end, at(start), load as usize, at(start + latency));
-        if call >= 5 {
+        if call >= 7 {
             xs.push(load as f64);
             ys.push(latency as f64 / 1e3);
         }
     }
-    (0..9).for_each(|_| round.hold_back());
-    assert!(!round.admit(50, at(2_000)));
+    round.hold_back(5);
     round.body_timed_out();
 
     let stats = round.stats(at(4_000));
     assert_near(stats.in_flight, mean(&loads));
-    assert_eq!((stats.peak, stats.held_back), (50.0, 9.0 / 50.0));
+    assert_eq!((stats.peak, stats.held_back), (9.0, 10.0 / 50.0));
     assert_eq!((stats.failed, stats.timed_out), (3.0 / 35.0, 3.0 / 35.0));
 
     let latency = stats.latency.unwrap();
     let correlation = covariance(&xs, &ys) / (covariance(&xs, &xs) * covariance(&ys, &ys)).sqrt();
-    assert_near(latency.queueing, correlation * 32_f64.sqrt());
+    assert_near(latency.queueing, correlation * 30_f64.sqrt());
     // The three stragglers began at 1.38 s on average.
     ys.extend([2.62; 3]);
     assert_near(latency.level, mean(&ys).ln());
-    assert_near(latency.noise, (covariance(&ys, &ys) / 35.0).sqrt() / mean(&ys));
+    assert_near(latency.noise, (covariance(&ys, &ys) / 33.0).sqrt() / mean(&ys));
 }
 
 #[test]
@@ -80,17 +80,24 @@ fn a_steady_sample_has_the_least_spread_and_shows_no_queue() {
 fn it_tags_two_calls_a_permit_or_makes_do_when_time_is_up() {
     let tags = |size, step: u64| {
         let mut round = Round::new(at(BEGAN), size);
-        (0..1_000).filter(|call| round.admit(1, at(BEGAN + call * step))).count()
+        let mut calls = 0..;
+        while round.is_tagging() {
+            round.admit(1, at(BEGAN + calls.next().unwrap() * step));
+        }
+        calls.start
     };
     let second = Duration::from_secs(1);
-    assert_eq!([5.0, 50.0].map(|limit| tags(Size::usual(limit, second), 1)), [40, 100]);
-    assert_eq!([40, 500].map(|step| tags(Size::usual(50.0, second), step)), [26, 20]);
-    assert_eq!(tags(Size::lasting(second), 5), 201);
+    assert_eq!([5.0, 50.0].map(|limit| tags(Size::usual(limit, second, 1.0), 1)), [40, 100]);
+    assert_eq!([40, 500].map(|step| tags(Size::usual(5.0, second, 1.0), step)), [26, 20]);
+    assert_eq!(tags(Size::usual(50.0, second, 1.0), 500), 50);
+    assert_eq!(tags(Size::usual(5.0, second, 1.0).by_time(), 5), 201);
+    // Where half fail, it takes twice the calls to get as many latencies.
+    assert_eq!([1, 500].map(|step| tags(Size::usual(5.0, second, 0.5), step)), [80, 40]);
 }
 
 #[test]
 fn it_is_over_when_nine_in_ten_of_the_calls_that_stayed_have_ended() {
-    assert!(!Round::new(at(BEGAN), Size::usual(1.0, Duration::MAX)).is_over());
+    assert!(!Round::new(at(BEGAN), Size::usual(1.0, Duration::MAX, 1.0)).is_over());
     let mut round = tagged();
     end(&mut round, 15, End::Withdrawn);
     end(&mut round, 22, End::Answered);
@@ -103,19 +110,18 @@ fn it_is_over_when_nine_in_ten_of_the_calls_that_stayed_have_ended() {
 fn calls_that_many_later_ones_overtake_count_as_hung() {
     let mut round = tagged();
     end(&mut round, 30, End::Answered);
-    (0..159).for_each(|_| round.overtake());
-    assert!(!round.is_over());
-    round.overtake();
-    assert!(round.is_over());
+    assert_eq!((round.is_over(), round.overtaken_after()), (false, Some(160)));
     let stats = round.stats(at(9_000));
     assert_eq!(stats.timed_out, 0.25);
     assert_near(stats.latency.unwrap().level, 0.1_f64.ln());
 }
 
 #[test]
-fn fewer_than_five_latencies_say_nothing() {
+fn only_answers_give_a_latency() {
     let mut round = tagged();
-    end(&mut round, 4, End::Answered);
+    [End::Failed, End::TimedOut, End::Withdrawn]
+        .into_iter()
+        .for_each(|how| end(&mut round, 4, how));
     assert!(round.stats(at(2_000)).latency.is_none());
     end(&mut round, 1, End::Answered);
     assert!(round.stats(at(2_000)).latency.is_some());

@@ -1,143 +1,197 @@
-//! Moving the limit, so that latency stays a little above the baseline.
+//! What a round means for the limit. [`dips`] has the same for a round that measures a dip.
+//!
+//! Latencies are logarithms, so a difference between two is a ratio.
 
-use super::round::{Latency, Stats};
+mod dips;
 
-/// The share of each error that one round corrects. More would chase noise.
+use std::time::Duration;
+
+use super::baseline::Baseline;
+use super::dip::{Dip, Point};
+use super::round::{Latency, SURE, Stats};
+use crate::adaptive::Bounds;
+
+/// The limit is binding when it holds back more than this share of arrivals.
+const BINDING: f64 = 0.02;
+
+/// Latency this far above the baseline (twice), and rising with load, is a queue even if the limit
+/// holds nothing back.
+const EVIDENT_QUEUE: f64 = 0.7;
+
+/// The share of the way to the tolerated latency that one round moves the limit.
 const GAIN: f64 = 0.3;
 
-/// The limit is not raised beyond this many times the calls in flight, so an idle one cannot climb.
+/// The limit grows to at most this many times what is used, or the second if calls time out.
 const HEADROOM: f64 = 3.0;
+const TIGHT_HEADROOM: f64 = 1.25;
 
-/// A round is calm if it uses less than this share of the tolerance.
-const CALM_SHARE: f64 = 1.0 / 3.0;
-
-/// After this many calm rounds in a row, the limit doubles each round.
+/// After this many rounds in a row with hardly any queue, the limit doubles with each one.
 const CALM_ROUNDS: u32 = 3;
 
-/// Latency this far above the target, beyond noise, is met with one deep cut instead of steering.
-const FAR_TOO_SLOW: f64 = 0.25;
-const DEEPEST_CUT: f64 = 0.25;
+/// A round is far too slow this much past the tolerance. One such round may be a burst, or straddle
+/// a change, so it takes two to act, unless it is four times the baseline.
+const FAR: f64 = 0.15;
+const FOUR_TIMES: f64 = 1.4;
 
-/// Cutting is judged once the load has fallen to this share, over at least this many rounds.
-const TEST_CUT: f64 = 0.6;
-const TEST_ROUNDS: u32 = 4;
+/// A cut to below this share of the limit that last did well needs a dip to show that it helps.
+const UNPROVEN_CUT: f64 = 0.7;
 
-/// In a queue, latency falls in step with load. Less than this share of that is no queue.
-const QUEUE_SLOPE: f64 = 0.25;
-
-/// An accepted latency is placed this far into the tolerance, so the limit has room to grow.
-const ACCEPTED_SHARE: f64 = 0.7;
-
-/// How many times the baseline the latency may be, as a logarithm. A small limit needs more, because
-/// it takes a relatively longer queue to keep a few workers busy.
-pub(super) fn tolerance(limit: f64) -> f64 {
-    (1.2 + 1.2 / limit.sqrt()).ln()
-}
+/// A round is failing when more than this share of it timed out, or failed in any way. Errors need
+/// the larger share, since they often have nothing to do with load.
+const TOO_MANY_TIMEOUTS: f64 = 0.25;
+const TOO_MANY_FAILURES: f64 = 0.6;
 
 #[derive(Debug)]
 pub(super) struct Steering {
-    /// Fractional, so that small steps add up.
-    pub(super) limit: f64,
+    pub(super) bounds: Bounds,
+    limit: f64,
+    baseline: Option<Baseline>,
+    /// The highest limit that has done well since the last dip. It is infinite before the first.
+    trusted: f64,
+    /// The last round, if it held calls back.
+    shedding: Option<Point>,
     doubling: bool,
     calm_rounds: u32,
-    slow: Option<SlowSpell>,
-}
-
-/// Rounds in a row that were limited and too slow.
-#[derive(Clone, Copy, Debug)]
-struct SlowSpell {
-    rounds: u32,
-    /// Those that were far too slow, in a row.
-    far_rounds: u32,
-    before_cuts: Anchor,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Anchor {
-    level: f64,
-    in_flight: f64,
-    limit: f64,
+    bad_rounds: u32,
+    /// The standard deviation of latency as a share of its mean, over the last few rounds.
+    spread: f64,
+    /// The share of calls that still failed at the bottom of the last dip, and so not from load.
+    usual_failures: f64,
+    before_outage: Option<f64>,
 }
 
 impl Steering {
-    pub(super) fn new(limit: f64) -> Self {
-        Self { limit, doubling: true, calm_rounds: 0, slow: None }
-    }
-
-    /// Whether the limit is neither doubling nor being cut deeply.
-    pub(super) fn is_settled(&self) -> bool {
-        !self.doubling && self.slow.is_none_or(|spell| spell.far_rounds <= 1)
-    }
-
-    pub(super) fn stop_doubling(&mut self) {
-        self.doubling = false;
-    }
-
-    /// Halves the limit, and doubles it again as soon as calls are quick.
-    pub(super) fn back_off(&mut self, peak: f64) {
-        *self = Self::new(self.limit.min(peak) / 2.0);
-    }
-
-    /// `excess` is the round's latency above the baseline. Returns a new baseline if cutting did not
-    /// help, which shows that the delay is not a queue.
-    pub(super) fn steer(
-        &mut self,
-        stats: &Stats,
-        latency: Latency,
-        excess: f64,
-        limited: bool,
-        at_least: bool,
-    ) -> Option<f64> {
-        let tolerance = tolerance(self.limit);
-        let (calm, room) = (tolerance * CALM_SHARE, tolerance - excess);
-        self.calm_rounds = if excess < calm { self.calm_rounds + 1 } else { 0 };
-        self.doubling =
-            (self.doubling || self.calm_rounds >= CALM_ROUNDS) && excess <= calm + latency.noise;
-
-        if limited && room < 0.0 {
-            return self.cut(stats, latency, room, at_least);
+    pub(super) fn new(bounds: Bounds) -> Self {
+        Self {
+            bounds,
+            limit: bounds.initial() as f64,
+            baseline: None,
+            trusted: f64::INFINITY,
+            shedding: None,
+            doubling: true,
+            calm_rounds: 0,
+            bad_rounds: 0,
+            spread: 0.0,
+            usual_failures: 0.0,
+            before_outage: None,
         }
-        self.slow = None;
+    }
+
+    pub(super) fn limit(&self) -> f64 {
+        self.limit
+    }
+
+    pub(super) fn baseline(&self) -> Option<Duration> {
+        self.baseline.as_ref().map(Baseline::duration)
+    }
+
+    pub(super) fn usual_successes(&self) -> f64 {
+        1.0 - self.usual_failures
+    }
+
+    pub(super) fn keep_in_bounds(&mut self) {
+        self.limit = self.limit.clamp(self.bounds.min as f64, self.bounds.max as f64);
+    }
+
+    /// Whether the load could double before the limit mattered.
+    pub(super) fn is_roomy(&self, stats: &Stats) -> bool {
+        stats.held_back == 0.0 && self.limit >= 2.0 * stats.peak && self.calm_rounds > 0
+    }
+
+    /// Goes on from `limit`, knowing nothing of what the dependency can bear.
+    pub(super) fn restart(&mut self, limit: f64) {
+        (self.limit, self.trusted, self.doubling) = (limit, f64::INFINITY, true);
+        (self.bad_rounds, self.before_outage, self.shedding) = (0, None, None);
+    }
+
+    /// Every call of a round failed, with at most `load` in flight.
+    pub(super) fn outage(&mut self, load: f64) {
+        self.before_outage.get_or_insert(self.limit);
+        (self.limit, self.shedding) = (load / 2.0, None);
+    }
+
+    /// A call succeeded. An outage says nothing about capacity, so if one has just ended, the limit
+    /// goes halfway back at once. Returns whether it did.
+    pub(super) fn end_outage(&mut self) -> bool {
+        self.before_outage.inspect(|before| self.restart(before / 2.0)).is_some()
+    }
+
+    /// Moves the limit, or returns the dip that must come first.
+    pub(super) fn judge_round(&mut self, stats: &Stats, latency: Latency) -> Option<Dip> {
+        let latency = self.with_usual_spread(latency);
+        // It starts in a queue, so the first baseline is too high to double by.
+        self.doubling &= self.baseline.is_some() || latency.queueing <= 2.5;
+        let (tolerance, point) = (self.tolerance(), Point::of(stats, latency));
+        let baseline = self.baseline.get_or_insert(Baseline::at_most(latency));
+        let excess = baseline.excess(latency);
+        let is_limited =
+            stats.held_back > BINDING || (latency.queueing > SURE && excess > EVIDENT_QUEUE);
+        baseline.observe(latency, is_limited);
+        self.shedding = is_limited.then_some(point);
+
+        if self.fails_more_than_usual(stats) {
+            self.bad_rounds += 1;
+            return (self.bad_rounds > 1).then(|| Dip::before_a_cut(point, 1.0));
+        }
+        let (calm, room) = (tolerance / 3.0, tolerance - excess);
+        self.calm_rounds = if excess < calm { self.calm_rounds + 1 } else { 0 };
+        self.doubling |= self.calm_rounds >= CALM_ROUNDS;
+        self.doubling &= excess <= calm + latency.noise;
+        let is_far = is_limited && -room > FAR + latency.noise;
+        self.bad_rounds = if is_far { self.bad_rounds + 1 } else { 0 };
+
         if room > 0.0 {
             let factor = if self.doubling { 2.0 } else { (GAIN * room).exp() };
-            self.limit = (self.limit * factor).min(HEADROOM * stats.peak).max(self.limit);
+            let headroom = if has_timeouts(stats) { TIGHT_HEADROOM } else { HEADROOM };
+            self.trusted = self.trusted.max(self.limit);
+            self.limit = (self.limit * factor).min(headroom * stats.peak).max(self.limit);
+        } else if is_limited {
+            let wanted = match self.bad_rounds {
+                0 => self.limit * (GAIN * room).exp(),
+                1 if excess < FOUR_TIMES => return None,
+                _ => self.limit.min(stats.peak) * room.exp(),
+            };
+            if wanted < UNPROVEN_CUT * self.trusted {
+                return Some(Dip::before_a_cut(point, excess));
+            }
+            self.limit = wanted;
         }
         None
     }
 
-    fn cut(&mut self, stats: &Stats, latency: Latency, room: f64, at_least: bool) -> Option<f64> {
-        let now = Anchor { level: latency.level, in_flight: stats.in_flight, limit: self.limit };
-        let far = -room > FAR_TOO_SLOW + latency.noise;
-        let spell =
-            self.slow.get_or_insert(SlowSpell { rounds: 0, far_rounds: 0, before_cuts: now });
-        spell.rounds += 1;
-        spell.far_rounds = if far { spell.far_rounds + 1 } else { 0 };
+    /// How far above the baseline latency is held. Calls of very mixed cost need a longer queue to
+    /// keep every worker busy.
+    fn tolerance(&self) -> f64 {
+        tolerance_at(self.limit) + 0.3 * (self.spread - 0.8).max(0.0)
+    }
 
-        // The first round may straddle the change, so the second is the one to compare with.
-        let before = spell.before_cuts;
-        if spell.rounds <= 2 {
-            spell.before_cuts = now;
-        } else if spell.rounds >= TEST_ROUNDS
-            && (at_least || now.in_flight <= TEST_CUT * before.in_flight)
-        {
-            let helped =
-                before.level - now.level >= QUEUE_SLOPE * (before.in_flight / now.in_flight).ln();
-            if at_least || !helped {
-                *self = Self { doubling: far, ..Self::new(before.limit) };
-                return Some(now.level - ACCEPTED_SHARE * tolerance(before.limit));
-            }
-            (spell.rounds, spell.before_cuts) = (2, now);
-        }
+    /// A round that happens to have none of the rare slow calls looks surer than it is.
+    fn with_usual_spread(&mut self, latency: Latency) -> Latency {
+        let root = latency.samples.sqrt();
+        self.spread += (latency.noise * root - self.spread) / 4.0;
+        Latency { noise: latency.noise.max(self.spread / root), ..latency }
+    }
 
-        match spell.far_rounds {
-            0 => self.limit *= (GAIN * room).exp(),
-            // One such round may be a burst, so wait for another.
-            1 => spell.rounds = 1,
-            _ => self.limit = self.limit.min(stats.peak) * room.exp().max(DEEPEST_CUT),
+    /// Errors that a dip did not cure are no reason to dip again, until they are clearly worse.
+    fn fails_more_than_usual(&mut self, stats: &Stats) -> bool {
+        if stats.failures() < self.usual_failures / 2.0 {
+            self.usual_failures = stats.failures();
         }
-        None
+        let fewest_successes = self.usual_successes() * (-0.3 - 2.0 * stats.loss_noise).exp();
+        is_failing(stats)
+            && (self.usual_failures < 0.15 || 1.0 - stats.failures() < fewest_successes)
     }
 }
 
-#[cfg(test)]
-mod tests;
+/// A few workers need a longer queue than many do, to be kept as busy.
+fn tolerance_at(limit: f64) -> f64 {
+    (1.25 + 1.2 / limit.sqrt()).ln()
+}
+
+fn is_failing(stats: &Stats) -> bool {
+    stats.timed_out > TOO_MANY_TIMEOUTS || stats.failures() > TOO_MANY_FAILURES
+}
+
+fn has_timeouts(stats: &Stats) -> bool {
+    stats.timed_out > TOO_MANY_TIMEOUTS / 2.0
+}

@@ -1,0 +1,230 @@
+//! Runs the rounds, one after another, and hands each one's result to the steering.
+
+use std::time::Duration;
+
+use seawall_core::internal::{Stopwatch, Ticket, Time};
+use seawall_core::{Outcome, Verdict};
+
+use super::dip::Dip;
+use super::hung::GENERATIONS;
+use super::round::{End, Round, Size};
+use super::schedule::Schedule;
+use super::steering::Steering;
+use crate::adaptive::Bounds;
+
+/// A round tags calls for this many baselines, so that quiet traffic still gets decisions.
+const BASELINES_PER_ROUND: u32 = 4;
+
+/// The least time between two [generations](super::hung) of calls, and the same in baselines.
+const GENERATION: Duration = Duration::from_secs(12);
+const BASELINES_PER_GENERATION: u32 = 7;
+
+/// Nothing needs decisions more often than this. After a round that was shorter, and after one that
+/// left plenty of room, these multiples of its calls go by unmeasured, and so take no lock.
+const SHORT_ROUND: Duration = Duration::from_millis(10);
+const REST_WHEN_SHORT: u32 = 15;
+const REST_WHEN_ROOMY: u32 = 3;
+
+#[derive(Debug)]
+pub(crate) struct Controller {
+    steering: Steering,
+    /// Stands in for the baseline until there is one: how long a hung call took to succeed.
+    first_guess: Duration,
+    round: Round,
+    number: u32,
+    /// The dip that this round measures.
+    dip: Option<Dip>,
+    schedule: Schedule,
+    /// While it rests, the time from which a call that is held back or fails ends the rest.
+    rests_until: Option<Time>,
+    /// The answers after which it wants [`Self::counted_down`], if that has changed. Zero is never.
+    countdown: Option<u32>,
+    generation_began: Time,
+    now: Time,
+}
+
+impl Controller {
+    pub(super) fn new(bounds: Bounds, wall_clock: Duration) -> Self {
+        let steering = Steering::new(bounds);
+        Self {
+            round: Round::new(Time::ZERO, Size::usual(steering.limit(), Duration::MAX, 1.0)),
+            steering,
+            first_guess: Duration::ZERO,
+            number: 0,
+            dip: None,
+            schedule: Schedule::new(wall_clock),
+            rests_until: None,
+            countdown: None,
+            generation_began: Time::ZERO,
+            now: Time::ZERO,
+        }
+    }
+
+    /// The limit to enforce: the learned one, on top of the calls that are `hung`.
+    pub(super) fn limit(&self, hung: usize) -> usize {
+        let Bounds { min, max, .. } = self.bounds();
+        (self.learned().round() as usize).max(min).saturating_add(hung).min(max)
+    }
+
+    pub(crate) fn baseline(&self) -> Option<Duration> {
+        self.steering.baseline()
+    }
+
+    pub(crate) fn bounds(&self) -> Bounds {
+        self.steering.bounds
+    }
+
+    /// Keeps what it has learned, as far as the bounds allow.
+    pub(crate) fn set_bounds(&mut self, bounds: Bounds) {
+        if std::mem::replace(&mut self.steering.bounds, bounds) != bounds {
+            self.begin_round(None);
+        }
+    }
+
+    /// Goes on learning from `limit`.
+    pub(crate) fn set_limit(&mut self, limit: usize) {
+        self.steering.restart(limit as f64);
+        self.begin_round(None);
+    }
+
+    pub(super) fn is_sampling(&self) -> bool {
+        self.rests_until.is_none() && self.round.is_tagging()
+    }
+
+    /// From when it wants to be [stirred](Self::stir).
+    pub(super) fn due(&self) -> Time {
+        self.schedule.next_look().min(self.rests_until.unwrap_or(Time::NEVER))
+    }
+
+    pub(super) fn take_countdown(&mut self) -> Option<u32> {
+        self.countdown.take()
+    }
+
+    /// Does what has fallen due. `age` begins a generation, and says whether any calls are now hung.
+    pub(super) fn advance(&mut self, now: Time, age: impl FnOnce() -> bool) {
+        self.now = self.now.max(now);
+        if self.now < self.schedule.next_look() {
+            return;
+        }
+        let usual = self.baseline().unwrap_or(self.first_guess);
+        let generation = GENERATION.max(usual.saturating_mul(BASELINES_PER_GENERATION));
+        if self.now >= self.generation_began + generation {
+            self.generation_began = self.now;
+            let is_stuck =
+                self.round.began + generation.saturating_mul(GENERATIONS - 1) <= self.now;
+            if age() && is_stuck && self.rests_until.is_none() {
+                self.close_round();
+            }
+        }
+        if self.schedule.is_due(self.now, usual)
+            && self.dip.is_none()
+            && let Some(dip) = self.steering.routine_dip()
+        {
+            self.begin_round(Some(dip));
+            // It ends by the clock alone, so that it lasts as long in every instance.
+            self.round = Round::new(self.now, self.size().by_time());
+        }
+    }
+
+    pub(super) fn hold_back(&mut self, calls: u32) {
+        self.round.hold_back(calls);
+    }
+
+    /// A call was held back or failed, which is a reason to stop resting.
+    pub(super) fn stir(&mut self) {
+        if self.rests_until.is_some_and(|until| until <= self.now) {
+            self.begin_round(None);
+        }
+    }
+
+    /// Either the rest is over, or later calls have overtaken what is left of the round.
+    pub(super) fn counted_down(&mut self) {
+        if self.rests_until.is_some() {
+            self.begin_round(None);
+        } else if !self.round.is_tagging() {
+            self.close_round();
+        }
+    }
+
+    /// Tags the call if the round wants it. `in_flight` includes this call.
+    pub(super) fn admit(&mut self, ticket: &mut Ticket, in_flight: usize) {
+        if self.is_sampling() {
+            let in_flight = in_flight.max(1);
+            self.round.admit(in_flight, self.now);
+            self.countdown = Some(self.round.overtaken_after().unwrap_or(0));
+            (ticket.period, ticket.in_flight) = (self.number, in_flight as u32);
+            ticket.stopwatch = Stopwatch::Running(self.now);
+        }
+    }
+
+    pub(super) fn record(&mut self, ticket: &Ticket, verdict: Verdict, was_hung: bool) {
+        let end = match verdict.outcome() {
+            Outcome::Success => End::Answered,
+            Outcome::Failure if verdict.is_timeout() => End::TimedOut,
+            Outcome::Failure => End::Failed,
+            _ => End::Withdrawn,
+        };
+        if was_hung && end == End::Answered && self.baseline().is_none() {
+            // Nothing was hung: the dependency is that slow.
+            self.first_guess = self.now.since(Time::ZERO);
+            return self.set_limit(self.bounds().initial());
+        }
+        match ticket.stopwatch {
+            Stopwatch::Running(started) if ticket.period == self.number => {
+                if end == End::Answered && self.steering.end_outage() {
+                    return self.begin_round(None);
+                }
+                self.round.end(end, started, ticket.in_flight as usize, self.now);
+                if self.round.is_over() {
+                    self.close_round();
+                }
+            }
+            _ if !ticket.awaits_head && end == End::TimedOut => {
+                self.stir();
+                self.round.body_timed_out();
+            }
+            _ => {}
+        }
+    }
+
+    fn close_round(&mut self) {
+        let (stats, lasted) = (self.round.stats(self.now), self.now.since(self.round.began));
+        if stats.failures() >= 1.0 {
+            self.steering.outage(self.learned().min(stats.peak));
+            return self.begin_round(None);
+        }
+        let next = stats.latency.and_then(|latency| match self.dip {
+            Some(dip) => {
+                self.schedule.dipped(lasted);
+                self.steering.judge_dip(dip, &stats, latency, lasted)
+            }
+            None => self.steering.judge_round(&stats, latency),
+        });
+        self.begin_round(next);
+
+        let is_short = lasted < SHORT_ROUND;
+        if next.is_none() && (is_short || self.steering.is_roomy(&stats)) {
+            let rest = if is_short { REST_WHEN_SHORT } else { REST_WHEN_ROOMY };
+            self.rests_until = Some(self.now + SHORT_ROUND);
+            self.countdown = Some(stats.calls.saturating_mul(rest));
+        }
+    }
+
+    /// Each decision rests only on calls that were admitted after the one before.
+    fn begin_round(&mut self, dip: Option<Dip>) {
+        self.steering.keep_in_bounds();
+        (self.dip, self.rests_until) = (dip, None);
+        self.round = Round::new(self.now, self.size());
+        self.number = self.number.wrapping_add(1);
+    }
+
+    fn learned(&self) -> f64 {
+        self.dip.map_or(self.steering.limit(), |dip| dip.limit)
+    }
+
+    fn size(&self) -> Size {
+        let time =
+            self.baseline().map_or(Duration::MAX, |it| it.saturating_mul(BASELINES_PER_ROUND));
+        Size::usual(self.learned(), time, self.steering.usual_successes())
+    }
+}

@@ -1,0 +1,109 @@
+//! Lowering the load for a moment, to see what the dependency does without a queue.
+
+use super::round::{Latency, Stats};
+
+/// There is a queue while the [response](Dip::response) is above this.
+pub(super) const STILL_QUEUED: f64 = 0.45;
+
+/// A dip aims at this share of the load at which the queue would be gone.
+const AIM: f64 = 0.85;
+
+/// The shares of the load that a dip keeps: the least, the most when routine, and the most otherwise.
+const DEEPEST: f64 = 0.15;
+const ROUTINE_STEP: f64 = 0.8;
+const STEP: f64 = 0.6;
+
+/// One step of a dip, and what the steps before it saw.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Dip {
+    pub(super) limit: f64,
+    /// Whether the [schedule](super::schedule) began it, and not a sign of trouble.
+    pub(super) is_routine: bool,
+    pub(super) is_first: bool,
+    pub(super) was_held: bool,
+    lowest: Option<Latency>,
+    before: Point,
+    /// The logarithm of the most calls a second that the dependency has served during it.
+    best_rate: f64,
+}
+
+/// What the dependency did at one load.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Point {
+    pub(super) load: f64,
+    pub(super) latency: Latency,
+    /// The logarithm of the calls that it takes to get one success, and its standard error.
+    loss: f64,
+    loss_noise: f64,
+}
+
+impl Point {
+    pub(super) fn of(stats: &Stats, latency: Latency) -> Self {
+        let loss = -(1.0 - stats.failures()).max(0.001).ln();
+        Self { load: stats.in_flight, latency, loss, loss_noise: stats.loss_noise }
+    }
+
+    /// The logarithm of the time that calls are in flight, for each success. Going by this, errors
+    /// that load causes are one more sign of a queue, and other errors are no sign at all.
+    fn cost(&self) -> f64 {
+        self.latency.level + self.loss
+    }
+
+    fn cost_variance(&self) -> f64 {
+        self.latency.noise.powi(2) + self.loss_noise.powi(2)
+    }
+
+    fn rate(&self) -> f64 {
+        self.load.ln() - self.latency.level
+    }
+}
+
+impl Dip {
+    /// One that would drain a queue of `excess`.
+    pub(super) fn before_a_cut(before: Point, excess: f64) -> Self {
+        Self::new(before, excess, STEP)
+    }
+
+    pub(super) fn routine(before: Point, excess: f64) -> Self {
+        Self { is_routine: true, ..Self::new(before, excess, ROUTINE_STEP) }
+    }
+
+    fn new(before: Point, excess: f64, shallowest: f64) -> Self {
+        Self {
+            limit: (AIM * (-excess).exp()).clamp(DEEPEST, shallowest) * before.load,
+            is_routine: false,
+            is_first: true,
+            was_held: false,
+            lowest: None,
+            before,
+            best_rate: before.rate(),
+        }
+    }
+
+    pub(super) fn further(self, now: Point) -> Self {
+        let best_rate = self.best_rate.max(now.rate());
+        Self { limit: STEP * now.load, is_first: false, before: now, best_rate, ..self }
+    }
+
+    pub(super) fn held(self) -> Self {
+        Self { was_held: true, ..self }
+    }
+
+    /// This step's latency, unless an earlier one's was clearly lower.
+    pub(super) fn lowest(&mut self, latency: Latency) -> Latency {
+        let earlier = self.lowest.filter(|low| low.level + low.noise < latency.level);
+        *self.lowest.insert(earlier.unwrap_or(latency))
+    }
+
+    /// How much of the fall in load has shown in the cost, beyond chance. In a queue it is all.
+    pub(super) fn response(&self, now: Point) -> f64 {
+        let noise = (self.before.cost_variance() + now.cost_variance()).sqrt();
+        (self.before.cost() - now.cost() - noise / 2.0)
+            / (self.before.load / now.load).ln().max(0.1)
+    }
+
+    /// The calls in flight at which the dependency is just busy, given its `latency` at `load`.
+    pub(super) fn knee(&self, load: f64, latency: Latency) -> f64 {
+        (self.best_rate + latency.level).exp().max(load)
+    }
+}
