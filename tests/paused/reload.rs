@@ -2,7 +2,7 @@
 
 use seawall::{
     Boxed, Bulkhead, Downstream, DownstreamBuilder, LoadError, Outcome, Pool, Reason, Registry,
-    State, TimedOut,
+    State, TimedOut, Trip, Window,
 };
 use seawall_tests::{Backend, Do, ms, reason, record, secs};
 use tokio::time::{Instant, advance};
@@ -149,6 +149,38 @@ fn downstreams_that_share_a_bulkhead_must_agree_on_its_limit() {
     let error =
         apply(&registry, "downstream.reads.limit = 6\ndownstream.writes.limit = 7").unwrap_err();
     assert!(error.to_string().contains("shares a bulkhead with \"writes\""), "{error}");
+}
+
+/// Whether a breaker that has just closed stays closed while two calls in three fail.
+async fn is_damped(maps: &Downstream) -> bool {
+    let call = async |outcome: Outcome| {
+        advance(ms(100)).await;
+        maps.breaker().try_acquire().map(|mut permit| permit.record(outcome)).is_ok()
+    };
+    while call(Outcome::Failure).await {}
+    while !call(Outcome::Success).await {}
+    for outcome in [Outcome::Success, Outcome::Failure, Outcome::Failure].repeat(100) {
+        if !call(outcome).await {
+            return false;
+        }
+    }
+    true
+}
+
+#[tokio::test(start_paused = true)]
+async fn whether_a_breaker_is_damped_survives_a_reload_of_the_listed_config() {
+    let (default, rate) = (Trip::default(), Trip::rate(0.5, Window::calls(100)));
+    for (trip, damped) in
+        [(default, true), (default.damped(false), false), (rate, false), (rate.damped(true), true)]
+    {
+        let registry = Registry::new();
+        let maps = join(&registry, Downstream::builder("maps").breaker(|it| it.trip(trip)));
+        let listed = registry.to_toml();
+        assert_eq!(apply(&registry, &listed).unwrap(), [""; 0]);
+        for maps in [maps, start(&listed).1] {
+            assert_eq!(is_damped(&maps).await, damped, "{listed}");
+        }
+    }
 }
 
 #[test]

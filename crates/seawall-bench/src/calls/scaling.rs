@@ -10,7 +10,7 @@ use seawall::{
 use tower::Layer;
 
 use super::DAY;
-use super::driver::{Ask, Backend, CALLS, Fault, Timed, hold, time};
+use super::driver::{Ask, Backend, CALLS, Fault, Timed, admitted, hold, time};
 use crate::table::{Case, Subject};
 
 const ROOM: usize = 20_000;
@@ -41,6 +41,12 @@ pub(super) fn cases() -> Vec<Case> {
         by_keys("bulkheads, in turn", bulkheads, in_turn),
         by_keys("breakers, at random", breakers, at_random),
         by_keys("bulkheads, at random", bulkheads, at_random),
+        Case::new("adaptive bulkhead against a fixed one", 4.0, move || {
+            vec![
+                admitted("adaptive", bulkhead(Bulkhead::adaptive("bench"))),
+                admitted("fixed", bulkhead(Bulkhead::new("bench", 100))),
+            ]
+        }),
         by_load("adaptive bulkhead", Ask(0), move || {
             let builder = Bulkhead::adaptive_builder("bench").min_limit(ROOM).max_limit(2 * ROOM);
             bulkhead(builder.initial_limit(ROOM).build().expect("it is valid"))

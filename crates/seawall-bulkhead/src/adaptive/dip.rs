@@ -23,7 +23,7 @@ pub(super) struct Dip {
     pub(super) was_held: bool,
     lowest: Option<Latency>,
     before: Point,
-    /// The logarithm of the most calls a second that the dependency has served during it.
+    /// The logarithm of the most successes a second that the dependency has given during it.
     best_rate: f64,
 }
 
@@ -54,7 +54,7 @@ impl Point {
     }
 
     fn rate(&self) -> f64 {
-        self.load.ln() - self.latency.level
+        self.load.ln() - self.cost()
     }
 }
 
@@ -102,8 +102,8 @@ impl Dip {
             / (self.before.load / now.load).ln().max(0.1)
     }
 
-    /// The calls in flight at which the dependency is just busy, given its `latency` at `load`.
-    pub(super) fn knee(&self, load: f64, latency: Latency) -> f64 {
-        (self.best_rate + latency.level).exp().max(load)
+    /// The calls in flight at which the dependency is just busy, given its `latency` at the `bottom`.
+    pub(super) fn knee(&self, bottom: Point, latency: Latency) -> f64 {
+        (self.best_rate + Point { latency, ..bottom }.cost()).exp().max(bottom.load)
     }
 }

@@ -1,6 +1,7 @@
 //! The `seawall-sim` program, run as a user runs it.
 
 mod config;
+mod draws;
 mod files;
 mod formats;
 mod model;

@@ -84,7 +84,7 @@ fn the_default_breaker_stays_closed_in_harmless_faults_and_opens_in_outages() {
 #[test]
 #[ignore = "needs a release build, to take seconds and not minutes"]
 fn the_adaptive_limit_is_on_target_in_every_shipped_workload() {
-    for (name, count) in [("adaptive", 9), ("variations", 24)] {
+    for (name, count) in [("adaptive", 9), ("variations", 24), ("untuned", 4)] {
         let scores = scores(&shipped(name), &[]);
         let missed: Vec<_> = scores.iter().filter(|score| !is_on_target(score)).collect();
         assert!(scores.len() == count && missed.is_empty(), "{missed:?}");

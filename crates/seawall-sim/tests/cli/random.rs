@@ -26,6 +26,11 @@ service_median_ms = 50
 service_sigma = 0.5
 extra_delay_ms = 1
 error_rate = 0.1
+burst = 2
+costly_share = 0.1
+costly_factor = 3
+contention = 0.1
+active_limiters = 1
 [[scenario.phase]]
 at_s = 2
 backend = 'hang'

@@ -65,7 +65,7 @@ impl Steering {
             baseline.replace(latency);
         }
 
-        let knee = dip.knee(point.load, latency);
+        let knee = dip.knee(point, latency);
         if !dip.is_first || (!dip.is_routine && response > 0.0) {
             self.limit = self.limit.min(knee * tolerance_at(knee).exp());
         }

@@ -195,3 +195,6 @@ fn is_failing(stats: &Stats) -> bool {
 fn has_timeouts(stats: &Stats) -> bool {
     stats.timed_out > TOO_MANY_TIMEOUTS / 2.0
 }
+
+#[cfg(test)]
+mod tests;

@@ -228,3 +228,6 @@ impl Controller {
         Size::usual(self.learned(), time, self.steering.usual_successes())
     }
 }
+
+#[cfg(test)]
+mod tests;
