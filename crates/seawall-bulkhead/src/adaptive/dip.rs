@@ -1,6 +1,6 @@
 //! Lowering the load for a moment, to see what the dependency does without a queue.
 
-use super::round::{Latency, Stats};
+use super::round::{Latency, SURE, Stats};
 
 /// There is a queue while the [response](Dip::response) is above this.
 pub(super) const STILL_QUEUED: f64 = 0.45;
@@ -22,8 +22,10 @@ pub(super) struct Dip {
     pub(super) is_first: bool,
     pub(super) was_held: bool,
     lowest: Option<Latency>,
+    /// What came before the dip, and before this step.
+    top: Point,
     before: Point,
-    /// The logarithm of the most successes a second that the dependency has given during it.
+    /// The logarithm of the most calls a second that the dependency has ended during it.
     best_rate: f64,
 }
 
@@ -54,7 +56,7 @@ impl Point {
     }
 
     fn rate(&self) -> f64 {
-        self.load.ln() - self.cost()
+        self.load.ln() - self.latency.level
     }
 }
 
@@ -75,6 +77,7 @@ impl Dip {
             is_first: true,
             was_held: false,
             lowest: None,
+            top: before,
             before,
             best_rate: before.rate(),
         }
@@ -103,7 +106,10 @@ impl Dip {
     }
 
     /// The calls in flight at which the dependency is just busy, given its `latency` at the `bottom`.
+    /// Calls that failed only for the load were not served, and do not count towards its capacity.
     pub(super) fn knee(&self, bottom: Point, latency: Latency) -> f64 {
-        (self.best_rate + Point { latency, ..bottom }.cost()).exp().max(bottom.load)
+        let chance = SURE * self.top.loss_noise.hypot(bottom.loss_noise);
+        let cured = (self.top.loss - bottom.loss - chance).max(0.0);
+        (self.best_rate - cured + latency.level).exp().max(bottom.load)
     }
 }
