@@ -5,6 +5,7 @@ mod adaptive;
 mod calls;
 mod fleet;
 mod http;
+mod inbound;
 mod table;
 
 use std::process::ExitCode;
@@ -28,6 +29,8 @@ enum Benchmark {
     Http(table::Options),
     /// The adaptive limit on real sockets, against a backend at twice its capacity
     Adaptive,
+    /// An `Inbound` on real sockets under open-loop overload, beside no protection and tower's
+    Inbound(inbound::Options),
     /// 200 instances on one store: its load, the delay of news, and the doomed calls saved
     Fleet(fleet::Options),
 }
@@ -38,6 +41,7 @@ fn main() -> Result<ExitCode, seawall::BoxError> {
         None => calls::run(&calls)?,
         Some(Benchmark::Http(options)) => http::run(&options)?,
         Some(Benchmark::Adaptive) => adaptive::run()?,
+        Some(Benchmark::Inbound(options)) => inbound::run(&options)?,
         Some(Benchmark::Fleet(options)) => fleet::run(options)?,
     };
     Ok(if on_target { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,11 +1,15 @@
-//! A bulkhead as one downstream uses it.
+//! A bulkhead as one downstream or inbound uses it.
 
-use seawall_core::Rejected;
+use seawall_core::internal::sync::Mutex;
 use seawall_core::internal::{Issuer, Ticket};
+use seawall_core::{Priority, Rejected, Scope};
+use tokio::time::Instant;
 
+use crate::codel::{Codel, Pace};
+use crate::ledger::Ledger;
 use crate::limiter::Slot;
 use crate::mode::Switch;
-use crate::waiter::{Admission, QueueLimits};
+use crate::waiter::{Admission, Asking, QueueLimits};
 use crate::{Bulkhead, BulkheadSnapshot};
 
 /// One user of a bulkhead, with a shadow mode of its own.
@@ -13,12 +17,26 @@ use crate::{Bulkhead, BulkheadSnapshot};
 pub struct Client {
     bulkhead: Bulkhead,
     shadow: Switch,
+    /// A server has these, to keep its queue short. Only the holder of the ledger's lock takes this one.
+    codel: Option<Box<Mutex<[Codel; Priority::ALL.len()]>>>,
 }
 
 impl Client {
     pub fn new(bulkhead: Bulkhead) -> Self {
         let shadow = bulkhead.0.with_ledger(|_| bulkhead.0.modes.add_client());
-        Self { bulkhead, shadow }
+        Self { bulkhead, shadow, codel: None }
+    }
+
+    /// One for the requests that a server takes. The bulkhead must be adaptive.
+    pub fn for_server(bulkhead: Bulkhead) -> Self {
+        bulkhead.0.adapt(|controller| controller.expect_long_calls());
+        let mut client = Self::new(bulkhead);
+        client.codel = Some(Box::default());
+        client
+    }
+
+    pub fn is_for_server(&self) -> bool {
+        self.codel.is_some()
     }
 
     pub fn bulkhead(&self) -> &Bulkhead {
@@ -39,11 +57,37 @@ impl Client {
 
     /// Asks for a permit. `queue` is asked only if none is free.
     #[inline]
-    pub fn enter(&self, queue: impl FnOnce() -> QueueLimits) -> Admission {
-        match self.bulkhead.0.try_take() {
-            true => Admission::Admitted(Slot::Permit),
-            false => Admission::when_full(&self.bulkhead.0, queue(), self.is_shadowing()),
+    pub fn enter(
+        &self,
+        scope: &Scope,
+        asking: Asking,
+        queue: impl FnOnce() -> QueueLimits,
+    ) -> Admission {
+        if asking != Asking::ForAPlace && self.bulkhead.0.try_take() {
+            return Admission::Admitted(Slot::Permit);
         }
+        let has_room = |ledger: &mut _, queue: &mut _| self.has_room(ledger, queue, scope.rank());
+        let shadow = self.is_shadowing();
+        Admission::when_full(&self.bulkhead.0, queue(), (scope, asking), shadow, has_room)
+    }
+
+    /// Under a lasting overload, a server keeps only a few waiters of each priority, and not for long.
+    fn has_room(&self, ledger: &mut Ledger, queue: &mut QueueLimits, priority: Priority) -> bool {
+        let (limiter, gauge) = (&self.bulkhead.0, &self.bulkhead.0.gauge);
+        // Until a round of calls has been answered, nothing shows that the limit is the capacity.
+        let (Some(codel), Some(baseline)) = (&self.codel, limiter.baseline()) else { return true };
+        let (pace, now, mut codel) =
+            (Pace::new(gauge.ceiling(), baseline), Instant::now(), codel.lock());
+        let is_overloaded = Priority::ALL
+            .map(|each| codel[each as usize].observe(ledger.ahead_of(gauge, each), pace, now));
+        if !is_overloaded[priority as usize] {
+            return true;
+        }
+        queue.wait = queue.wait.min(pace.interval);
+        while ledger.ahead_of(gauge, priority) > pace.short()
+            && ledger.shed_last(gauge, &[priority])
+        {}
+        ledger.ahead_of(gauge, priority) < pace.short()
     }
 
     /// Fills in the ticket of a call that holds `slot` and is sent now, if the limit learns from it.
@@ -68,6 +112,11 @@ impl Client {
     /// Counts and returns the rejection of a call that ran out of time before it could be sent.
     pub fn time_out(&self) -> Rejected {
         self.bulkhead.0.time_out()
+    }
+
+    /// The same, if it was its scope's time.
+    pub fn expire(&self) -> Rejected {
+        self.bulkhead.0.expire()
     }
 }
 

@@ -69,8 +69,9 @@ impl Bulkhead {
 
     /// Takes a permit, waiting in line for up to `wait` unless `length` callers already do.
     ///
-    /// The line is served in order, and is joined at the first poll. A full line rejects with
-    /// [`Reason::Full`](seawall_core::Reason::Full), and a wait that runs out with
+    /// The line is joined at the first poll, and is served by [`Priority`](seawall_core::Priority) and
+    /// then in order. A call that finds it full, or loses its place to a higher one, is rejected with
+    /// [`Reason::Full`](seawall_core::Reason::Full), and one whose wait runs out with
     /// [`Reason::QueueTimeout`](seawall_core::Reason::QueueTimeout).
     pub fn acquire(&self, length: usize, wait: Duration) -> Acquire {
         Acquire { bulkhead: Arc::clone(&self.0), limits: QueueLimits { length, wait }, entry: None }

@@ -7,16 +7,15 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use hashlink::{DefaultHashBuilder, LinkedHashMap, LinkedHashSet};
+use seawall_core::Priority;
 use seawall_core::internal::sync::Mutex;
 use seawall_core::internal::{WatcherId, Watchers, wake};
 
 use crate::gauge::{Gauge, MAX_IN_FLIGHT, WAITING, WATCHED};
+use crate::line::{Line, WaiterId};
 
-/// The address of a bulkhead's gauge, which is stable while its [`Line`] keeps it alive.
+/// The address of a bulkhead's gauge, which is stable while its [`Queue`] keeps it alive.
 type Id = usize;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct WaiterId(u64);
 
 /// A waiter is in its bulkhead's line exactly while it is `Waiting`.
 #[derive(Debug)]
@@ -48,7 +47,7 @@ struct Waiting {
     /// Every waiter, from when it joins until it leaves.
     waiters: HashMap<WaiterId, WaiterState, DefaultHashBuilder>,
     ids_issued: u64,
-    lines: LinkedHashMap<Id, Line>,
+    lines: LinkedHashMap<Id, Queue>,
     /// The lines that want a shared permit. They take turns, so a long one cannot starve a short one.
     turns: LinkedHashSet<Id>,
     /// The callers parked on an unready service. They are woken together when any of their bulkheads
@@ -57,9 +56,9 @@ struct Waiting {
 }
 
 /// Never empty.
-struct Line {
+struct Queue {
     bulkhead: Member,
-    waiters: LinkedHashSet<WaiterId>,
+    waiters: Line,
 }
 
 /// A bulkhead, of which a ledger sees only the gauge.
@@ -99,7 +98,11 @@ impl Ledger {
     }
 
     pub(crate) fn waiting(&self, gauge: &Gauge) -> usize {
-        self.line(gauge).map_or(0, LinkedHashSet::len)
+        self.ahead_of(gauge, Priority::Low)
+    }
+
+    pub(crate) fn ahead_of(&self, gauge: &Gauge, priority: Priority) -> usize {
+        self.line(gauge).map_or(0, |line| line.ahead_of(priority))
     }
 
     pub(crate) fn has_room(&self, gauge: &Gauge) -> bool {
@@ -128,17 +131,34 @@ impl Ledger {
         self.tell_watchers(gauge);
     }
 
-    pub(crate) fn join(&mut self, bulkhead: Member) -> WaiterId {
+    pub(crate) fn join(&mut self, bulkhead: Member, priority: Priority, is_new: bool) -> WaiterId {
         let (waiting, gauge) = (self.waiting.get_or_insert_default(), (*bulkhead).as_ref());
         waiting.ids_issued += 1;
-        let waiter = WaiterId(waiting.ids_issued);
+        let waiter = WaiterId { is_new, number: waiting.ids_issued };
         waiting.waiters.insert(waiter, WaiterState::Waiting(None));
-        let new_line = || Line { bulkhead: Arc::clone(&bulkhead), waiters: LinkedHashSet::new() };
-        waiting.lines.entry(id(gauge)).or_insert_with(new_line).waiters.insert(waiter);
+        let new_line = || Queue { bulkhead: Arc::clone(&bulkhead), waiters: Line::default() };
+        waiting.lines.entry(id(gauge)).or_insert_with(new_line).waiters.insert(waiter, priority);
         gauge.set(WAITING, true);
         // A permit that was freed just before the flag was set did not come by way of this lock.
         self.serve(gauge);
         waiter
+    }
+
+    /// Moves a waiter that is still in line to where it would be had it joined with `priority`.
+    pub(crate) fn reorder(&mut self, gauge: &Gauge, waiter: WaiterId, priority: Priority) {
+        if let Some(queue) = self.waiting.as_mut().and_then(|it| it.lines.get_mut(&id(gauge)))
+            && queue.waiters.remove(waiter)
+        {
+            queue.waiters.insert(waiter, priority);
+        }
+    }
+
+    /// Sheds the last in line among these priorities, and wakes it. Returns whether there was one.
+    pub(crate) fn shed_last(&mut self, gauge: &Gauge, priorities: &[Priority]) -> bool {
+        let last = self.line(gauge).and_then(|line| line.last_of(priorities));
+        let waker = last.and_then(|last| self.shed(gauge, last));
+        self.woken.extend(waker);
+        last.is_some()
     }
 
     pub(crate) fn state(&mut self, waiter: WaiterId) -> &mut WaiterState {
@@ -231,7 +251,7 @@ impl Ledger {
 
     /// Grants a permit to the first in the bulkhead's line, if there is both.
     fn serve_first(&mut self, gauge: &Gauge) -> bool {
-        let Some(&first) = self.line(gauge).and_then(LinkedHashSet::front) else { return false };
+        let Some(first) = self.line(gauge).and_then(Line::first) else { return false };
         let served = self.take(gauge);
         if served {
             let waker = self.end_wait(gauge, first, WaiterState::Granted);
@@ -249,8 +269,8 @@ impl Ledger {
 
         let Waiting { lines, turns, .. } = &mut **self.waiting.as_mut()?;
         let line = &mut lines.get_mut(&id(gauge))?.waiters;
-        line.remove(&waiter);
-        if line.is_empty() {
+        line.remove(waiter);
+        if line.first().is_none() {
             lines.remove(&id(gauge));
             turns.remove(&id(gauge));
             gauge.set(WAITING, false);
@@ -258,7 +278,7 @@ impl Ledger {
         waker
     }
 
-    fn line(&self, gauge: &Gauge) -> Option<&LinkedHashSet<WaiterId>> {
+    fn line(&self, gauge: &Gauge) -> Option<&Line> {
         Some(&self.waiting.as_ref()?.lines.get(&id(gauge))?.waiters)
     }
 }

@@ -27,6 +27,7 @@ mod acquire;
 mod adaptive;
 #[allow(missing_docs, reason = "it is public only to `internal`")]
 mod client;
+mod codel;
 mod future;
 mod gauge;
 mod handle;
@@ -34,6 +35,7 @@ mod keyed;
 mod layer;
 mod ledger;
 mod limiter;
+mod line;
 mod mode;
 mod pool;
 mod queue;
@@ -65,5 +67,5 @@ pub mod internal {
     pub use crate::limiter::Slot;
     pub use crate::pool::{PartitionSize, PoolSizes};
     pub use crate::sizing::{Id, Sizing};
-    pub use crate::waiter::{Admission, QueueLimits, Waiter};
+    pub use crate::waiter::{Admission, Asking, QueueLimits, Waiter};
 }

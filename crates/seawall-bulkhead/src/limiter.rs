@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Duration;
 
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{Clock, Gate, Guard, Issuer, Ticket, WatcherId};
@@ -25,6 +26,8 @@ pub(crate) struct Limiter {
     would_wait: OnceLock<Arc<Self>>,
     full: Refusal,
     queue_timeout: Refusal,
+    /// Made when first needed, since most calls have no scope.
+    deadline_passed: OnceLock<Box<Refusal>>,
 }
 
 /// What a call that was admitted holds. Whoever is given one must vacate it.
@@ -46,6 +49,13 @@ struct Refusal {
 }
 
 impl Refusal {
+    fn new(name: Arc<str>, reason: Reason) -> Self {
+        Self {
+            rejected: Rejected::by_clock(name, reason, Clock::start()),
+            count: Counter::default(),
+        }
+    }
+
     #[cold]
     fn make(&self) -> Rejected {
         self.count.increment();
@@ -62,11 +72,7 @@ impl Limiter {
         ceiling: usize,
         ledger: Arc<Mutex<Ledger>>,
     ) -> Self {
-        let clock = Clock::start();
-        let refusal = |reason| Refusal {
-            rejected: Rejected::by_clock(Arc::clone(&name), reason, clock),
-            count: Counter::default(),
-        };
+        let refusal = |reason| Refusal::new(Arc::clone(&name), reason);
         Self {
             gauge: Gauge::new(floor, ceiling),
             ledger,
@@ -76,6 +82,7 @@ impl Limiter {
             would_wait: OnceLock::new(),
             full: refusal(Reason::Full),
             queue_timeout: refusal(Reason::QueueTimeout),
+            deadline_passed: OnceLock::new(),
         }
     }
 
@@ -163,6 +170,7 @@ impl Limiter {
             waiting: ledger.waiting(&self.gauge),
             rejected_full: self.full.count.get(),
             rejected_queue_timeout: self.queue_timeout.count.get(),
+            rejected_deadline: self.deadline_passed.get().map_or(0, |it| it.count.get()),
             shadowed: self.shadowed.get(),
             shadow: self.modes.plain(),
             adaptive: baseline.is_some(),
@@ -216,6 +224,21 @@ impl Limiter {
 
     pub(crate) fn time_out(&self) -> Rejected {
         self.queue_timeout.make()
+    }
+
+    /// The rejection of a waiter that lost its place.
+    pub(crate) fn displace(&self) -> Rejected {
+        self.full.make()
+    }
+
+    pub(crate) fn expire(&self) -> Rejected {
+        let new = || Box::new(Refusal::new(self.name().into(), Reason::DeadlinePassed));
+        self.deadline_passed.get_or_init(new).make()
+    }
+
+    /// The latency with no queue, if it is known. This takes no lock.
+    pub(crate) fn baseline(&self) -> Option<Duration> {
+        self.adaptive.as_ref()?.baseline()
     }
 
     #[inline(never)]

@@ -78,6 +78,10 @@ impl<S: Service<R> + Clone, R, P: Protocol> QueueFuture<S, R, P> {
                 State::Direct(Admitted::call(protocol, guard, || inner.call(request)))
             }
             Entry::Rejected(rejected) => State::Direct(Admitted::rejected(protocol, rejected)),
+            // It is nearly sure to be rejected, and a rejection leaves the service as ready as it was.
+            entry @ Entry::Unpolled(None, ..) => {
+                State::Waiting(entry, Some((Oneshot::new(inner.clone(), request), protocol)))
+            }
             entry => {
                 // Readiness can be a slot in the inner service, which a waiter must not sit on.
                 *inner = inner.clone();

@@ -12,6 +12,7 @@ mod outcome;
 mod permit;
 pub mod protocol;
 mod rejected;
+mod scope;
 mod timed_out;
 
 #[doc(hidden)]
@@ -24,6 +25,7 @@ pub use outcome::{Outcome, Verdict};
 pub use permit::Permit;
 pub use protocol::{Boxed, Protocol, Rejectable, Typed};
 pub use rejected::{Reason, Rejected};
+pub use scope::{Priority, Scope, Scoped};
 pub use timed_out::TimedOut;
 
 /// The error of the protocols that accept any error. It is the same type as `tower::BoxError`.

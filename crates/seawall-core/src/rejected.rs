@@ -17,6 +17,8 @@ pub enum Reason {
     QueueTimeout,
     /// A [`Keyed`](crate::Keyed) has no room for the call's key, or the call has none.
     Overflow,
+    /// The call's [`Scope`](crate::Scope) had no time left.
+    DeadlinePassed,
 }
 
 impl fmt::Display for Reason {
@@ -26,6 +28,7 @@ impl fmt::Display for Reason {
             Self::Full => "the bulkhead is full",
             Self::QueueTimeout => "no permit came free in time",
             Self::Overflow => "its key is missing, or there is no room for it",
+            Self::DeadlinePassed => "its deadline had passed",
         })
     }
 }

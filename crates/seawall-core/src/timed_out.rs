@@ -28,6 +28,8 @@ pub enum DelayedBy {
     Upload,
     /// This process was paused or starved.
     Process,
+    /// Its scope did not leave it long enough to tell.
+    Caller,
 }
 
 impl TimedOut {
@@ -75,6 +77,7 @@ impl TimedOut {
     pub fn verdict(&self) -> Verdict {
         match self.delay() {
             DelayedBy::Dependency => Verdict::REPORTED_TIMEOUT,
+            DelayedBy::Caller => Verdict::TIMEOUT.with_outcome(Outcome::Cancelled),
             _ => Verdict::TIMEOUT.with_outcome(Outcome::Ignored),
         }
     }

@@ -6,7 +6,7 @@ use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use seawall_core::internal::{DelayedBy, Sealed};
 use seawall_core::protocol::{Judges, Protocol, Recover, TimesOut, Wraps};
-use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
+use seawall_core::{BoxError, Outcome, Reason, Rejected, TimedOut, Verdict};
 
 use crate::judge::{Closures, judge_error, judge_status};
 use crate::message::{AnyBody, ErasedBody, HttpProtocol, Side};
@@ -18,9 +18,9 @@ const LEAST_RETRY_AFTER: Duration = Duration::from_secs(1);
 /// The protocol for axum's routers and handlers. The error stays `Infallible`.
 ///
 /// A failure is a broken body, or a 5xx other than 501 and 505. A rejection is a 503 with
-/// `Retry-After`, and a timeout is a 504, or a 408 if the request's own body was late. They have
-/// an `application/problem+json` body that names
-/// no dependency, and carry the [`Rejected`] or [`TimedOut`] as an extension.
+/// `Retry-After`, and a timeout or a deadline that had passed is a 504, or a 408 if the request's own
+/// body was late. They have an `application/problem+json` body that names no dependency,
+/// and carry the [`Rejected`] or [`TimedOut`] as an extension.
 #[derive(Clone, Debug)]
 pub struct Axum {
     closures: Closures<Response>,
@@ -92,10 +92,24 @@ impl<T: IntoResponse, E: Into<Infallible>> Wraps<T, E> for Axum {
 }
 
 crate::replay::sees_requests!(Axum);
+crate::wire::propagates!(Axum, impl<B> for http::Request<B>);
+
+impl crate::ServerProtocol for Axum {
+    type Body = axum::body::Body;
+
+    fn ending_at_head(self) -> Self {
+        self.until_headers()
+    }
+}
 
 impl Judges<Response> for Axum {
     #[cold]
     fn reject(&self, rejected: Rejected) -> Result<Response, Infallible> {
+        if rejected.reason() == Reason::DeadlinePassed {
+            let mut response = problem(StatusCode::GATEWAY_TIMEOUT);
+            response.extensions_mut().insert(rejected);
+            return Ok(response);
+        }
         let wait = rejected.retry_after().unwrap_or_default().max(LEAST_RETRY_AFTER);
         let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
         let mut response = problem(StatusCode::SERVICE_UNAVAILABLE);

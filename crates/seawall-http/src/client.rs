@@ -167,3 +167,5 @@ where
         reply.map(|response| response.map(Body::new))
     }
 }
+
+crate::wire::propagates!(HttpClient, impl<B> for http::Request<B>);

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use bytes::Bytes;
 use seawall_core::internal::{DelayedBy, Sealed, Watched};
 use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
-use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
+use seawall_core::{BoxError, Outcome, Reason, Rejected, TimedOut, Verdict};
 use tonic::body::Body;
 use tonic::{Code, Status};
 
@@ -141,6 +141,22 @@ macro_rules! grpc_protocol {
 
 grpc_protocol!(GrpcClient, Side::Client, BoxError);
 grpc_protocol!(GrpcServer, Side::Server, Infallible);
+crate::wire::propagates!(GrpcClient, impl<B> for http::Request<B>);
+
+impl crate::ServerProtocol for GrpcServer {
+    type Body = Body;
+
+    fn ending_at_head(self) -> Self {
+        self.until_headers()
+    }
+}
+
+fn code_of(rejected: &Rejected) -> Code {
+    match rejected.reason() {
+        Reason::DeadlinePassed => Code::DeadlineExceeded,
+        _ => Code::Unavailable,
+    }
+}
 
 impl GrpcClient {
     fn fail(status: Status) -> Result<Response, BoxError> {
@@ -150,7 +166,7 @@ impl GrpcClient {
 
 impl Judges<Response> for GrpcClient {
     fn reject(&self, rejected: Rejected) -> Result<Response, BoxError> {
-        Self::fail(caused_by(Code::Unavailable, rejected))
+        Self::fail(caused_by(code_of(&rejected), rejected))
     }
 
     fn rejection(&self, result: &Result<Response, BoxError>) -> Option<Rejected> {
@@ -183,7 +199,10 @@ impl GrpcServer {
 
 impl Judges<Response> for GrpcServer {
     fn reject(&self, rejected: Rejected) -> Result<Response, Infallible> {
-        let Ok(mut response) = Self::fail(Status::unavailable("the service is unavailable"));
+        let Ok(mut response) = Self::fail(match code_of(&rejected) {
+            Code::Unavailable => Status::unavailable("the service is unavailable"),
+            code => Status::new(code, "the deadline had passed"),
+        });
         response.extensions_mut().insert(rejected);
         Ok(response)
     }
@@ -207,6 +226,9 @@ impl Judges<Response> for GrpcServer {
             _ if request.is_grpc => return,
             Some(DelayedBy::Upload) => http::StatusCode::REQUEST_TIMEOUT,
             Some(_) => http::StatusCode::GATEWAY_TIMEOUT,
+            None if head_code(response) == Some(Code::DeadlineExceeded) => {
+                http::StatusCode::GATEWAY_TIMEOUT
+            }
             None => http::StatusCode::SERVICE_UNAVAILABLE,
         };
         response.headers_mut().clear();

@@ -15,6 +15,7 @@ use tonic::{Code, Status};
 
 use crate::judge::{judge_error, judge_status};
 use crate::message::{Message, Side};
+use crate::wire::unless_shed;
 
 const CODES: usize = Code::Unauthenticated as usize + 1;
 
@@ -77,7 +78,10 @@ impl Codes {
             return self.conclude(Code::DeadlineExceeded, timed_out.verdict(), None);
         }
         if self.is_plain_http(response.headers()) {
-            return judge_status(response.status(), self.side);
+            return unless_shed(
+                judge_status(response.status(), self.side),
+                Some(response.headers()),
+            );
         }
         match head_code(response).or(response.body().is_end_stream().then_some(Code::Unknown)) {
             Some(code) => self.judge(code, Some(response.headers())),
@@ -170,8 +174,8 @@ impl Codes {
 
     /// Applies `classify`, any pushback, and `review`.
     fn conclude(&self, code: Code, verdict: Verdict, headers: Option<&HeaderMap>) -> Verdict {
-        let mut verdict = verdict.overruled(self.classified[code as usize]);
-        if (verdict.outcome() == Outcome::Failure || self.review.is_some())
+        let mut verdict = unless_shed(verdict, headers).overruled(self.classified[code as usize]);
+        if (verdict.should_retry() || self.review.is_some())
             && let Some(wait) = headers.and_then(pushback)
         {
             verdict = verdict.with_retry_after(wait);

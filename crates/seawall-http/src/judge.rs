@@ -12,6 +12,7 @@ use seawall_core::{BoxError, Outcome, Verdict};
 
 use crate::FailedResponse;
 use crate::message::{Message, Side};
+use crate::wire::unless_shed;
 
 /// The users' closures that change a protocol's judgement of a `T`.
 pub(crate) struct Closures<T> {
@@ -40,8 +41,9 @@ impl<T> Closures<T> {
         verdict: Verdict,
         headers: Option<&HeaderMap>,
     ) -> Verdict {
+        let verdict = unless_shed(verdict, headers);
         let mut verdict = self.classify.iter().fold(verdict, |verdict, it| it(subject, verdict));
-        if (verdict.outcome() == Outcome::Failure || self.review.is_some())
+        if (verdict.should_retry() || self.review.is_some())
             && let Some(wait) = headers.and_then(retry_after)
         {
             verdict = verdict.with_retry_after(wait);

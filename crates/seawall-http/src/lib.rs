@@ -29,10 +29,12 @@ mod replay;
 mod reqwest;
 #[cfg(feature = "reqwest")]
 mod reqwest_errors;
+mod serve;
 mod stale;
 mod track;
 mod watch;
 mod whole_body;
+mod wire;
 
 #[cfg(feature = "axum")]
 pub use self::axum::Axum;
@@ -44,5 +46,14 @@ pub use self::grpc::{GrpcClient, GrpcServer};
 pub use self::message::HttpProtocol;
 #[cfg(feature = "reqwest")]
 pub use self::reqwest::Reqwest;
+pub use self::serve::ServerProtocol;
 pub use self::stale::{Stale, StaleLayer};
 pub use self::whole_body::{WholeBodyFuture, WholeBodyLayer, WholeBodyService};
+pub use self::wire::Propagates;
+
+/// The one way in for `seawall`, which pins this crate's exact version. It is not public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::serve::{claimed_priority, mark_as_shed, scope_body};
+    pub use crate::watch::watch_incoming;
+}

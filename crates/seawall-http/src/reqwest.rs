@@ -113,3 +113,5 @@ fn keep_url(extensions: &mut Extensions, url: Url) {
     swap(&mut builder);
     swap(&mut builder.url(url));
 }
+
+crate::wire::propagates!(Reqwest, for reqwest::Request);

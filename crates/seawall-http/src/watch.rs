@@ -8,15 +8,23 @@ use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http::{Extensions, HeaderMap, Request};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use http_body_util::{Empty, Full};
 use seawall_core::BoxError;
 use seawall_core::internal::{Tripwire, Upload, Watched};
+
+use crate::wire::read_timeout;
+
+/// The same as [`watch`], for a request whose head can be read whatever its body is.
+pub fn watch_incoming<B: 'static>(request: &mut Request<B>) -> Watched {
+    let upload = follow_any(request.body_mut());
+    read_head(request.headers(), upload)
+}
 
 /// What is known of `request`, if its type is. A streamed body now reports to the result.
 pub(crate) fn watch(request: &mut dyn Any) -> Option<Watched> {
@@ -108,39 +116,11 @@ struct Head {
 fn read_head(headers: &HeaderMap, upload: Option<Arc<Upload>>) -> Watched {
     let mut watched = Watched { upload, ..Watched::default() };
     for (name, value) in headers {
-        let text = || value.to_str().ok();
-        let deadline = match name.as_str() {
-            "grpc-timeout" => text().and_then(grpc_timeout),
-            "request-timeout-ms"
-            | "connect-timeout-ms"
-            | "x-envoy-expected-rq-timeout-ms"
-            | "x-envoy-upstream-rq-timeout-ms" => {
-                text().and_then(|text| text.parse().ok()).map(Duration::from_millis)
-            }
-            "content-type" => {
-                watched.is_grpc = value.as_bytes().starts_with(b"application/grpc");
-                continue;
-            }
-            _ => continue,
-        };
-        watched.deadline = watched.deadline.into_iter().chain(deadline).min();
+        watched.is_grpc |=
+            name == CONTENT_TYPE && value.as_bytes().starts_with(b"application/grpc");
+        watched.deadline = watched.deadline.into_iter().chain(read_timeout(name, value)).min();
     }
     watched
-}
-
-/// A number, and then a letter for its unit.
-fn grpc_timeout(text: &str) -> Option<Duration> {
-    let (number, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-    let unit = match unit {
-        "H" => Duration::from_secs(3600),
-        "M" => Duration::from_secs(60),
-        "S" => Duration::from_secs(1),
-        "m" => Duration::from_millis(1),
-        "u" => Duration::from_micros(1),
-        "n" => Duration::from_nanos(1),
-        _ => return None,
-    };
-    number.parse().ok().map(|number| unit.saturating_mul(number))
 }
 
 /// Has `body` report to an [`Upload`], if it is a stream of a type that can wrap any other.

@@ -26,6 +26,9 @@
 //! A [`Downstream`] is a breaker, a bulkhead and a timeout in the right order. Each is also a layer
 //! of its own: [`CircuitBreakerLayer`], [`BulkheadLayer`] and [`TimeoutLayer`].
 //!
+//! An [`Inbound`] protects a server from its own callers, and a [`Scope`] gives calls a deadline and a
+//! [`Priority`].
+//!
 //! The first argument of each layer is its [protocol], which says what a failure is and how a
 //! rejection is delivered. No feature is on by default.
 //!
@@ -44,6 +47,7 @@
 mod config;
 mod downstream;
 mod fleet;
+mod inbound;
 #[cfg(feature = "config")]
 mod registry;
 mod retry;
@@ -55,6 +59,9 @@ pub use self::downstream::{
     KeyedDownstreamLayer, LatencySnapshot,
 };
 pub use self::fleet::FleetView;
+#[cfg(feature = "http")]
+pub use self::inbound::InboundLayer;
+pub use self::inbound::{Inbound, InboundBuilder, InboundSnapshot, InboundTotals};
 #[cfg(feature = "config")]
 pub use self::registry::{Change, Registry};
 pub use self::retry::{Retries, RetryPolicy};
@@ -72,7 +79,7 @@ pub use seawall_bulkhead::{
 };
 pub use seawall_core::{
     BoxError, Boxed, ConfigError, Degraded, FailureKind, Keyed, KeyedSnapshot, Lease, Outcome,
-    Permit, Protocol, Reason, Rejectable, Rejected, TimedOut, Typed, Verdict,
+    Permit, Priority, Protocol, Reason, Rejectable, Rejected, Scope, TimedOut, Typed, Verdict,
 };
 pub use seawall_fallback::{Failure, FallbackCounter, FallbackLayer};
 #[cfg(feature = "axum")]
@@ -107,7 +114,10 @@ pub mod protocol {
 
     pub use crate::retry::{Replay, ReplayByProtocol, ReplayWith, Watching};
     #[cfg(feature = "http")]
-    pub use seawall_http::HttpProtocol;
+    pub use {
+        crate::retry::Propagating,
+        seawall_http::{HttpProtocol, Propagates, ServerProtocol},
+    };
 }
 
 pub mod key {
@@ -141,6 +151,8 @@ pub mod service {
     pub use seawall_timeout::TimeoutService;
 
     pub use crate::downstream::DownstreamService;
+    #[cfg(feature = "http")]
+    pub use crate::inbound::InboundService;
 }
 
 pub mod future {
@@ -148,11 +160,13 @@ pub mod future {
 
     pub use seawall_breaker::CircuitBreakerFuture;
     pub use seawall_bulkhead::{Acquire, BulkheadFuture, QueueFuture};
-    pub use seawall_core::KeyedFuture;
+    pub use seawall_core::{KeyedFuture, Scoped};
     pub use seawall_fallback::FallbackFuture;
     #[cfg(feature = "http")]
     pub use seawall_http::WholeBodyFuture;
     pub use seawall_timeout::TimeoutFuture;
 
     pub use crate::downstream::{DownstreamFuture, RunFuture};
+    #[cfg(feature = "http")]
+    pub use crate::inbound::InboundFuture;
 }

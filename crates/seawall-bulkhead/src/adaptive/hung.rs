@@ -43,14 +43,13 @@ impl Unanswered {
         was_hung
     }
 
-    /// Begins a generation in the oldest one's place. Returns whether that had any calls left. Only
+    /// Begins a generation in the oldest one's place. Returns whether any calls are hung. Only
     /// one thread may do this at a time.
     pub(super) fn age(&self) -> bool {
         let next = self.current.load(Relaxed).wrapping_add(1);
         let left = self.word(next).swap(u64::from(next) << 32, Relaxed) as u32;
         self.current.store(next, Relaxed);
-        self.hung.fetch_add(left as isize, Relaxed);
-        left > 0
+        self.hung.fetch_add(left as isize, Relaxed) + left as isize > 0
     }
 
     #[inline]
@@ -71,7 +70,7 @@ mod tests {
         let young = calls.add();
         assert_eq!([(); 3].map(|()| calls.age()), [false, false, true]);
         assert_eq!((calls.hung(), calls.remove(old[1]), calls.remove(young)), (2, true, false));
-        assert_eq!((calls.age(), calls.hung()), (false, 1));
+        assert_eq!((calls.age(), calls.hung()), (true, 1));
     }
 
     #[test]

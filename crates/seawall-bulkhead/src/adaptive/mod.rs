@@ -19,6 +19,7 @@ mod steering;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
+use std::time::Duration;
 
 use seawall_core::internal::sync::{AtomicUsize, Mutex};
 use seawall_core::internal::{AtomicTime, Clock, Stopwatch, Ticket, Time};
@@ -37,6 +38,8 @@ use self::hung::Unanswered;
 pub(crate) struct Adaptive {
     controller: Mutex<Controller>,
     limit: AtomicUsize,
+    /// Never, until it has one.
+    baseline: AtomicTime,
     /// Whether a round is taking calls.
     is_sampling: AtomicBool,
     /// The controller is told when this many more calls that are in no round have answered.
@@ -58,6 +61,7 @@ impl Adaptive {
         Self {
             limit: AtomicUsize::new(controller.limit(0)),
             controller: Mutex::new(controller),
+            baseline: AtomicTime::new(Time::NEVER),
             is_sampling: AtomicBool::new(true),
             countdown: AtomicI64::new(0),
             held_back: AtomicU32::new(0),
@@ -69,6 +73,10 @@ impl Adaptive {
 
     pub(crate) fn limit(&self) -> usize {
         self.limit.load(Relaxed)
+    }
+
+    pub(crate) fn baseline(&self) -> Option<Duration> {
+        Some(self.baseline.get()).filter(|&it| it != Time::NEVER).map(|it| it.since(Time::ZERO))
     }
 
     /// Fills in the ticket of a call that starts now.
@@ -134,6 +142,7 @@ impl Adaptive {
 
         self.is_sampling.store(controller.is_sampling(), Relaxed);
         self.due.set(controller.due());
+        self.baseline.set(controller.baseline().map_or(Time::NEVER, |it| Time::ZERO + it));
         if let Some(answers) = controller.take_countdown() {
             self.countdown.store(answers.into(), Relaxed);
         }

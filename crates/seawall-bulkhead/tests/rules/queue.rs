@@ -1,8 +1,9 @@
 use std::time::Duration;
 
-use seawall_bulkhead::internal::{Admission, Client, QueueLimits};
+use seawall_bulkhead::internal::{Admission, Asking, Client, QueueLimits};
 use seawall_bulkhead::{Acquire, Bulkhead};
 use seawall_core::Reason;
+use seawall_core::Scope;
 use tokio::time::{Instant, advance};
 use tokio_test::task::{Spawn, spawn};
 use tokio_test::{assert_pending, assert_ready_err, assert_ready_ok};
@@ -48,7 +49,7 @@ async fn a_wait_that_is_started_early_answers_at_once_or_holds_its_place() {
     let bulkhead = Bulkhead::new("test", 1);
     let (client, queue) = (Client::new(bulkhead.clone()), QueueLimits { length: 1, wait: WAIT });
     let [Admission::Admitted(permit), Admission::Queued(waits), Admission::Rejected(_)] =
-        [(); 3].map(|()| client.enter(|| queue))
+        [(); 3].map(|()| client.enter(&Scope::new(), Asking::Finally, || queue))
     else {
         panic!("they were not admitted, queued and rejected in turn");
     };

@@ -25,7 +25,7 @@ pub use self::events::{Listener, Outbox, contain};
 pub use self::gate::{Gate, Gated, WhenShut};
 pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{WatcherId, Watchers};
-pub use self::request::{Tripwire, Upload, UploadState, Watched};
+pub use self::request::{Stamp, Tripwire, Upload, UploadState, Watched};
 pub use self::time::{
     Alarm, AtomicTime, BodyLimit, Clock, Time, deadline_after, is_far_past, is_late_by,
 };

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::sync::Mutex;
+use crate::Priority;
 
 /// A reader that gives up on a stalled upload drops it, and answers a moment later.
 const ANSWERS_WITHIN: Duration = Duration::from_millis(100);
@@ -24,6 +25,18 @@ pub struct Watched {
     pub has_http_url: bool,
 }
 
+/// What an attempt tells the next hop about its caller.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    /// When the attempt runs out of time, unless it is a stream.
+    pub deadline: Option<Instant>,
+    /// When it does if it is one.
+    pub stream_deadline: Option<Instant>,
+    /// Whether the downstream has an idle timeout.
+    pub is_stream: bool,
+    pub priority: Priority,
+}
+
 /// How a request's body is getting on. The body and its attempt share this.
 #[derive(Debug, Default)]
 pub struct Upload(Mutex<Progress>);
@@ -36,6 +49,8 @@ struct Progress {
     reader: Option<Waker>,
     /// When the reader dropped the body, if it was waiting then.
     given_up_at: Option<Instant>,
+    /// To be woken when the reader begins to wait, or stops.
+    observer: Option<Waker>,
 }
 
 /// An [`Upload`] at one moment.
@@ -66,7 +81,24 @@ impl Upload {
         if polled.is_ready() {
             self.take_reader();
         }
+        self.tell_observer();
         polled
+    }
+
+    /// Whether the reader is waiting for the sender. `observer` is woken when that may have changed,
+    /// since the reader can be in another task.
+    pub fn observe(&self, observer: Option<&Waker>) -> bool {
+        let observer = observer.cloned();
+        let mut progress = self.0.lock();
+        let (_earlier, is_waiting) =
+            (std::mem::replace(&mut progress.observer, observer), progress.reader.is_some());
+        drop(progress);
+        is_waiting
+    }
+
+    fn tell_observer(&self) {
+        let observer = self.0.lock().observer.take();
+        observer.into_iter().for_each(Waker::wake);
     }
 
     pub fn end(&self, has_broken: bool) {
@@ -80,10 +112,11 @@ impl Upload {
         let reader = progress.reader.take();
         progress.given_up_at = reader.is_some().then(Instant::now);
         drop(progress);
+        self.tell_observer();
     }
 
     pub fn state(&self) -> UploadState {
-        let Progress { state, ref reader, given_up_at } = *self.0.lock();
+        let Progress { state, ref reader, given_up_at, .. } = *self.0.lock();
         let is_awaited =
             reader.is_some() || given_up_at.is_some_and(|at| at.elapsed() < ANSWERS_WITHIN);
         UploadState { is_awaited, ..state }
@@ -108,6 +141,7 @@ impl Upload {
 impl Wake for Upload {
     fn wake(self: Arc<Self>) {
         self.take_reader().into_iter().for_each(Waker::wake);
+        self.tell_observer();
     }
 }
 

@@ -37,6 +37,13 @@ impl Rules {
         }
     }
 
+    pub(crate) fn is_grpc(&self) -> bool {
+        #[cfg(feature = "grpc")]
+        return self.grpc.is_some();
+        #[cfg(not(feature = "grpc"))]
+        false
+    }
+
     fn ends_at_head(&self, response: &impl Message) -> bool {
         #[cfg(feature = "grpc")]
         if self.grpc.as_ref().is_some_and(|codes| !codes.is_plain_http(response.headers())) {

@@ -1,6 +1,5 @@
 //! `[defaults]` and `[downstream.NAME]`. Each changes only the settings that it names.
 
-use seawall_bulkhead::internal::Sizing;
 use seawall_core::ConfigError;
 use serde::{Deserialize, Deserializer};
 
@@ -43,14 +42,7 @@ impl DownstreamTable {
         let draft = merge([defaults, self], before)?;
         let settings = draft.finish(before.sizing)?;
         // `[defaults]` may give bounds for whichever downstreams turn out to be adaptive.
-        if !matches!(settings.sizing, Sizing::Adaptive(_)) {
-            for bound in ["initial_limit", "min_limit", "max_limit"] {
-                if let Some(value) = self.0.get(bound) {
-                    let adaptive = r#"left out unless `limit` is "adaptive""#;
-                    return Err(ConfigError::new(bound, format_args!("{value}"), adaptive));
-                }
-            }
-        }
+        Draft::check_bounds(&self.0, settings.sizing)?;
         if self.0.has("queue") || defaults.0.has("queue") {
             draft.check_queue()?;
         }

@@ -4,9 +4,11 @@ use seawall_breaker::internal::{Settings as BreakerSettings, TripRules};
 use seawall_bulkhead::internal::{Bounds, QueueLimits, Sizing};
 use seawall_core::ConfigError;
 
+use super::table::Table;
 use super::values::Limit;
 use crate::Retries;
 use crate::downstream::{CallSettings, Settings};
+use crate::inbound::ClientLimits;
 
 /// Every key has one field here, which it can set whatever the other keys say.
 pub(super) struct Draft {
@@ -20,6 +22,8 @@ pub(super) struct Draft {
     pub(super) has_queue: bool,
     pub(super) shadow: bool,
     pub(super) breaker: BreakerSettings,
+    /// Only an inbound has these.
+    pub(super) clients: ClientLimits,
 }
 
 impl Default for Draft {
@@ -41,6 +45,7 @@ impl Draft {
             has_queue: true,
             shadow,
             breaker,
+            clients: ClientLimits::default(),
         }
     }
 
@@ -108,6 +113,20 @@ impl Draft {
                 Ok(())
             }
             (Some(_), Some(_)) => Ok(()),
+        }
+    }
+
+    /// Refuses an adaptive limit's bounds in a table whose limit turns out to be fixed.
+    pub(super) fn check_bounds(table: &Table, sizing: Sizing) -> Result<(), ConfigError> {
+        let mut given = ["initial_limit", "min_limit", "max_limit"]
+            .into_iter()
+            .filter_map(|bound| Some((bound, table.get(bound)?)));
+        match (sizing, given.next()) {
+            (Sizing::Adaptive(_), _) | (_, None) => Ok(()),
+            (_, Some((bound, value))) => {
+                let adaptive = r#"left out unless `limit` is "adaptive""#;
+                Err(ConfigError::new(bound, format_args!("{value}"), adaptive))
+            }
         }
     }
 

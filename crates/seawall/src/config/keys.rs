@@ -1,4 +1,4 @@
-//! Every key of a downstream's table, in the order in which they are listed.
+//! Every key of a downstream's table and of an inbound's, in the order in which they are listed.
 //!
 //! A row gives a key's name, its [form](super::values), and the field of the [`Draft`] that it sets.
 //! Parsing, merging, listing and the positions of errors all follow from that.
@@ -24,6 +24,11 @@ macro_rules! value {
     };
 }
 
+const QUEUE: Key = value!(bool, has_queue).listed_inline().or_table(keys! {
+    "length" => value!(usize, call.queue.length),
+    "wait" => value!(Time, call.queue.wait),
+});
+
 pub(super) static DOWNSTREAM: Keys = keys! {
     "limit" => value!(Unset<Limit>, limit),
     "initial_limit" => value!(Unset<usize>, bounds.initial).listed_if(Draft::is_adaptive),
@@ -32,10 +37,7 @@ pub(super) static DOWNSTREAM: Keys = keys! {
     "pool" => value!(Unset<Name>, pool),
     "timeout" => value!(Timer, call.timeout),
     "deadline" => value!(Timer, call.deadline),
-    "queue" => value!(bool, has_queue).listed_inline().or_table(keys! {
-        "length" => value!(usize, call.queue.length),
-        "wait" => value!(Time, call.queue.wait),
-    }),
+    "queue" => QUEUE,
     "mode" => value!(Mode, shadow),
     "breaker" => Key::table(keys! {
         "failure_rate" => value!(OrOff<Share>, breaker.trip.failure_rate),
@@ -67,4 +69,16 @@ pub(super) static DOWNSTREAM: Keys = keys! {
     }),
     "idle_timeout" => value!(OrOff<Time>, call.idle_timeout)
         .listed_if(|draft| draft.call.idle_timeout.is_some()),
+};
+
+pub(super) static INBOUND: Keys = keys! {
+    "limit" => value!(Unset<Limit>, limit),
+    "initial_limit" => value!(Unset<usize>, bounds.initial).listed_if(Draft::is_adaptive),
+    "min_limit" => value!(usize, bounds.min).listed_if(Draft::is_adaptive),
+    "max_limit" => value!(usize, bounds.max).listed_if(Draft::is_adaptive),
+    "timeout" => value!(Timer, call.timeout),
+    "queue" => QUEUE,
+    "max_uploads" => value!(usize, clients.uploads),
+    "max_streams" => value!(usize, clients.streams),
+    "mode" => value!(Mode, shadow),
 };

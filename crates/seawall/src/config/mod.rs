@@ -3,6 +3,7 @@
 mod downstream;
 mod draft;
 mod error;
+mod inbound;
 mod keys;
 mod pool;
 mod table;
@@ -20,15 +21,17 @@ use serde::Deserialize;
 pub(crate) use self::downstream::DownstreamTable;
 pub use self::error::LoadError;
 use self::error::Source;
+pub(crate) use self::inbound::InboundTable;
 pub(crate) use self::pool::PoolTable;
 pub(crate) use self::table::Listing;
 pub use self::values::parse_time;
 pub(crate) use self::values::table_name;
 use crate::downstream::Settings;
+use crate::inbound::InboundSettings;
 
 const MAX_BYTES: usize = 1 << 20;
 
-/// Settings for downstreams and pools, to give to a [`Registry`](crate::Registry).
+/// Settings for downstreams, inbounds and pools, to give to a [`Registry`](crate::Registry).
 ///
 /// ```
 /// let config: seawall::Config = r#"
@@ -53,6 +56,7 @@ pub struct Config {
     pub(crate) defaults: DownstreamTable,
     pub(crate) downstream: BTreeMap<String, DownstreamTable>,
     pub(crate) pool: BTreeMap<String, PoolTable>,
+    pub(crate) inbound: BTreeMap<String, InboundTable>,
     #[serde(skip)]
     source: Source,
 }
@@ -109,6 +113,19 @@ impl Config {
         let Some(table) = self.downstream.get(name) else { return Ok(None) };
         let blame = |error| self.blame(&["downstream", name], table, &error);
         table.resolve(&self.defaults, before).map(Some).map_err(blame)
+    }
+
+    /// The same, for an inbound.
+    pub(crate) fn resolve_inbound(
+        &self,
+        name: &str,
+        before: &InboundSettings,
+    ) -> Result<Option<InboundSettings>, LoadError> {
+        let Some(table) = self.inbound.get(name) else { return Ok(None) };
+        table.resolve(before).map(Some).map_err(|error| {
+            let path = error.fields().find_map(|field| table.0.path_to(field));
+            self.error_at(&[&["inbound", name], path.unwrap_or_default()].concat(), error)
+        })
     }
 
     /// Checks `[defaults]`, if there is no downstream with which it will be checked.

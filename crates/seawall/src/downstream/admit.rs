@@ -1,6 +1,6 @@
 //! Decides whether an attempt may be sent, in this order:
 //!
-//! 1. Its deadline must not have passed.
+//! 1. Neither its deadline nor its scope's may have passed.
 //! 2. The breaker must not be open, so that nobody queues for a dependency that is known to be sick.
 //! 3. It takes the bulkhead's permit, or waits for one.
 //! 4. It takes the breaker's permit, as it is sent.
@@ -12,7 +12,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use seawall_bulkhead::internal::{Admission, QueueLimits, Slot, Waiter};
+use seawall_bulkhead::internal::{Admission, Asking, QueueLimits, Slot, Waiter};
 use seawall_core::Rejected;
 use seawall_core::internal::{Gate, poll_yield};
 use tokio::time::Instant;
@@ -31,6 +31,8 @@ pub(super) enum Admitting {
     /// In line, and not yet polled.
     Joined(Option<Pin<Box<Waiter>>>),
     Queued(Pin<Box<Waiter>>),
+    /// It would be rejected, but the scope that it is first polled in may change that.
+    Undecided,
     /// It needs only the breaker's permit.
     Ready(Slot),
     /// Only shadow mode lets it through. It would not have been sent, so nobody hears how it goes.
@@ -45,8 +47,10 @@ impl Admitting {
         let (circuit, bulkhead) = (parts.circuit(), &parts.bulkhead);
         let time_left = || terms.within(Duration::MAX, Instant::now());
 
-        if terms.deadline.is_some() && time_left().is_zero() {
-            return Self::Rejected(bulkhead.time_out());
+        if (terms.deadline.is_some() || terms.scope.deadline().is_some())
+            && let Some(late) = Self::if_late(parts, terms)
+        {
+            return late;
         }
 
         if !circuit.rules_admit() {
@@ -64,11 +68,34 @@ impl Admitting {
             let wait = terms.deadline.map_or(wait, |_| wait.min(time_left()));
             QueueLimits { length, wait }
         };
-        match bulkhead.enter(queue) {
+        match bulkhead.enter(&terms.scope, terms.asking, queue) {
             Admission::Admitted(Slot::WouldBeRejected) if circuit.is_shadowing() => Self::Shadowed,
             Admission::Admitted(slot) => Self::Ready(slot),
             Admission::Queued(waiter) => Self::Joined(Some(waiter)),
+            Admission::Undecided => Self::Undecided,
             Admission::Rejected(rejected) => Self::Rejected(rejected),
+        }
+    }
+
+    #[inline(never)]
+    fn if_late(parts: &Parts, terms: &Terms) -> Option<Self> {
+        terms.end().filter(|&end| end <= Instant::now()).map(|_| match terms.asking {
+            Asking::Early => Self::Undecided,
+            _ => Self::Rejected(parts.too_late(terms)),
+        })
+    }
+
+    /// At a call's first poll, goes over steps 1 to 3 for the scope that it turns out to be in.
+    #[inline(never)]
+    fn revise(&mut self, permits: &mut Permits, terms: &Terms, has_new_scope: bool) {
+        match self {
+            Self::Joined(Some(waiter)) => waiter.as_mut().rescope(&terms.scope),
+            Self::Undecided => {
+                let asking = Asking::at_first_poll(has_new_scope);
+                *self = Self::start(&permits.downstream.0, &Terms { asking, ..*terms });
+                permits.slot = self.slot();
+            }
+            _ => {}
         }
     }
 
@@ -83,9 +110,15 @@ impl Admitting {
     pub(super) fn poll(
         &mut self,
         permits: &mut Permits,
-        terms: &Terms,
+        terms: &mut Terms,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
+        if std::mem::replace(&mut terms.asking, Asking::Finally) == Asking::Early {
+            let has_new_scope = terms.scope.refresh();
+            if has_new_scope || matches!(self, Self::Undecided) {
+                self.revise(permits, terms, has_new_scope);
+            }
+        }
         loop {
             let admitted = match self {
                 Self::Ready(_) | Self::Shadowed => self.finish(permits, terms),
@@ -100,6 +133,7 @@ impl Admitting {
                     permits.slot = Some(slot);
                     self.finish(permits, terms)
                 }),
+                Self::Undecided => unreachable!("only a call that has not been polled is"),
                 Self::Rejected(rejected) => return poll_yield(cx).map(|()| Err(rejected.clone())),
             };
             let Err(rejected) = admitted else { return Poll::Ready(Ok(())) };
@@ -114,19 +148,33 @@ impl Admitting {
         let time = terms.within(terms.usual_time, now);
         let is_short = terms.is_short(time);
         let has_waited = matches!(self, Self::Queued(_));
-        if time.is_zero() || (is_short && has_waited && parts.rejects_short(terms, now)) {
+        if time.is_zero() || terms.scope.deadline().is_some_and(|deadline| deadline <= now) {
+            return Err(parts.too_late(terms));
+        }
+        if is_short && has_waited && parts.rejects_short(terms, now) {
             return Err(parts.bulkhead.time_out());
         }
         if let Some(slot) = permits.slot {
             parts.circuit().enter(&mut permits.breaker)?;
             parts.bulkhead.start(slot, &mut permits.bulkhead);
         }
-        permits.sent = Some(Sent::new(now, time, is_short));
+        let sent = permits.sent.insert(Sent::new(now, time, is_short));
+        terms.scope.deadline().into_iter().for_each(|deadline| sent.cut_by_scope(deadline));
         Ok(())
     }
 }
 
 impl Parts {
+    /// The rejection of a call that has no time left, by whichever deadline came first.
+    #[cold]
+    pub(super) fn too_late(&self, terms: &Terms) -> Rejected {
+        if terms.end() == terms.deadline {
+            self.bulkhead.time_out()
+        } else {
+            self.bulkhead.expire()
+        }
+    }
+
     #[cold]
     fn rejects_short(&self, terms: &Terms, now: Instant) -> bool {
         let lately = terms.usual_time.saturating_mul(REJECT_SHORT_FOR);

@@ -4,13 +4,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use seawall_core::internal::{Watched, on_panic};
-use seawall_core::protocol::TimesOut;
-use seawall_core::{Outcome, Verdict};
+use seawall_core::internal::{Hold, Watched, on_panic};
+use seawall_core::protocol::{Judges, TimesOut};
+use seawall_core::{Outcome, Rejected, Verdict};
 
 use super::Downstream;
 use super::admit::Admitting;
-use super::send::Sending;
+use super::send::{Sending, Stamper};
 use super::settings::Terms;
 use super::settle::Permits;
 
@@ -64,31 +64,49 @@ impl<F> Attempt<F> {
         self.verdict
     }
 
+    /// Waits until it may be sent. `poll` does this by itself.
     #[inline(always)]
-    pub(super) fn poll<P, T, E>(
+    pub(super) fn poll_admission(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Rejected>> {
+        let this = self.project();
+        let Some(admitting) = this.admitting else { return Poll::Ready(Ok(())) };
+        let admitted = ready!(admitting.poll(this.permits, this.terms, cx));
+        *this.admitting = None;
+        Poll::Ready(admitted)
+    }
+
+    /// Drops its work, frees its permits, and answers with `rejected`.
+    #[cold]
+    pub(super) fn reject<R, P: Judges<R>>(
         self: Pin<&mut Self>,
         protocol: &P,
+        rejected: Rejected,
+    ) -> Result<R, P::Error> {
+        let this = self.project();
+        this.sending.cancel();
+        this.permits.finish(Outcome::Ignored.into());
+        this.permits.amended(protocol, protocol.reject(rejected))
+    }
+
+    /// `work` polls what it was started with.
+    #[inline(always)]
+    pub(super) fn poll<P, T, E>(
+        mut self: Pin<&mut Self>,
+        protocol: &P,
         cx: &mut Context<'_>,
+        work: impl FnOnce(Pin<&mut F>, &mut Context<'_>, Stamper<'_>) -> Poll<Result<T, E>>,
     ) -> Poll<Result<P::Response, P::Error>>
     where
-        F: Future<Output = Result<T, E>>,
         P: TimesOut<T, E>,
     {
+        if let Err(rejected) = ready!(self.as_mut().poll_admission(cx)) {
+            return Poll::Ready(self.reject(protocol, rejected));
+        }
         let this = self.project();
         let (sending, permits) = (this.sending, this.permits);
-
-        if let Some(admitting) = this.admitting {
-            let admitted = ready!(admitting.poll(permits, this.terms, cx));
-            *this.admitting = None;
-            if let Err(rejected) = admitted {
-                sending.cancel();
-                let mut result = protocol.reject(rejected);
-                permits.request.iter().for_each(|request| protocol.amend(&mut result, request));
-                return Poll::Ready(result);
-            }
-        }
-
-        let send = |permits: &mut Permits| sending.poll(protocol, permits, this.terms, cx);
+        let send = |permits: &mut Permits| sending.poll(protocol, permits, this.terms, cx, work);
         let mut result = ready!(permits.supervise(send));
         if let Some(request) = &permits.request
             && (result.is_err() || permits.sent.as_ref().is_some_and(|sent| sent.has_timed_out))
@@ -99,5 +117,10 @@ impl<F> Attempt<F> {
         // The permits are freed even if the user's classifier panics.
         *this.verdict = on_panic(|| protocol.verdict(&result), || permits.release());
         Poll::Ready(permits.settle(protocol, result, *this.verdict))
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn permits(self: Pin<&mut Self>) -> &mut Permits {
+        self.project().permits
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use seawall_breaker::internal::Settings as BreakerSettings;
 use seawall_breaker::{CircuitBreaker, CircuitBreakerBuilder};
 use seawall_bulkhead::Bulkhead;
-use seawall_bulkhead::internal::{QueueLimits, Sizing};
+use seawall_bulkhead::internal::{Client, QueueLimits, Sizing};
 use seawall_core::ConfigError;
 
 use super::settings::DEFAULT_LIMIT;
@@ -111,7 +111,7 @@ impl DownstreamBuilder {
             .bulkhead
             .clone()
             .unwrap_or_else(|| Bulkhead::new(&self.name, self.limit.unwrap_or(DEFAULT_LIMIT)));
-        Ok(self.build_with(settings, bulkhead))
+        Ok(self.build_with(settings, Client::new(bulkhead)))
     }
 
     #[cfg(feature = "config")]
@@ -146,7 +146,7 @@ impl DownstreamBuilder {
 
     /// Of this builder, only the name and the breaker's listeners are used. The settings must have
     /// been checked.
-    pub(crate) fn build_with(self, settings: Settings, bulkhead: Bulkhead) -> Downstream {
+    pub(crate) fn build_with(self, settings: Settings, bulkhead: Client) -> Downstream {
         let breaker = settings.breaker.build(Arc::clone(&self.name), self.breaker);
         let parts =
             Parts::new(self.name, Arc::new(settings.call), breaker, bulkhead, Latencies::new());

@@ -5,15 +5,16 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
+use seawall_bulkhead::internal::Asking;
 use seawall_core::internal::Ending;
 use seawall_core::protocol::{Protocol, TimesOut};
 use tokio::time::{Sleep, sleep_until};
 use tower::Service;
 use tower::retry::budget::Budget;
-use tower::util::Oneshot;
 
 use super::Downstream;
 use super::attempt::Attempt;
+use super::dispatch::Dispatch;
 use super::settings::{CallSettings, Terms};
 use crate::retry::{History, Replay, ReplayByProtocol, Spare};
 
@@ -27,7 +28,7 @@ where
     C: Replay<P, Req>,
 {
     #[pin]
-    attempt: Attempt<Oneshot<S, Req>>,
+    attempt: Attempt<Dispatch<S, Req>>,
     /// Boxed, so that a call that cannot be retried does not carry room for it.
     retry: Option<Box<Retry<S, Req, P, C>>>,
     protocol: P,
@@ -61,18 +62,18 @@ where
         service: &S,
         mut request: Req,
     ) -> Self {
-        let (terms, retry) = match downstream.0.settings.plain_terms() {
+        let (terms, retry) = match downstream.0.settings.plain_terms(Asking::Early) {
             Some(terms) => (terms, None),
             None => {
                 let settings = downstream.0.settings.get();
                 (
-                    settings.terms(),
+                    settings.terms(Asking::Early),
                     Retry::new(&downstream, &settings, protocol, replay, service, &mut request),
                 )
             }
         };
         let watched = replay.watch(protocol, &mut request);
-        let (work, protocol) = (Oneshot::new(service.clone(), request), protocol.clone());
+        let (work, protocol) = (Dispatch::new(service.clone(), request), protocol.clone());
         Self { attempt: Attempt::start(downstream, terms, watched, work), retry, protocol }
     }
 }
@@ -88,11 +89,24 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let Some(retry) = this.retry else { return this.attempt.poll(this.protocol, cx) };
+        let Some(retry) = this.retry else {
+            return poll_call::<_, _, _, C>(this.attempt, this.protocol, cx);
+        };
         let result = ready!(retry.poll(this.attempt, this.protocol, cx));
         *this.retry = None;
         Poll::Ready(result)
     }
+}
+
+#[inline(always)]
+fn poll_call<S: Service<Req>, Req, P: TimesOut<S::Response, S::Error>, C: Replay<P, Req>>(
+    attempt: Pin<&mut Attempt<Dispatch<S, Req>>>,
+    protocol: &P,
+    cx: &mut Context<'_>,
+) -> Poll<Result<P::Response, P::Error>> {
+    attempt.poll(protocol, cx, |dispatch, cx, stamper| {
+        dispatch.poll(cx, |request| C::stamp(protocol, request, || stamper.stamp()))
+    })
 }
 
 impl<S, Req, P, C> Retry<S, Req, P, C>
@@ -127,7 +141,7 @@ where
     #[inline(never)]
     fn poll(
         &mut self,
-        mut attempt: Pin<&mut Attempt<Oneshot<S, Req>>>,
+        mut attempt: Pin<&mut Attempt<Dispatch<S, Req>>>,
         protocol: &P,
         cx: &mut Context<'_>,
     ) -> Poll<Result<P::Response, P::Error>> {
@@ -135,7 +149,7 @@ where
             if let Some(backoff) = &mut self.backoff {
                 ready!(backoff.as_mut().poll(cx));
                 let (downstream, terms) = (attempt.downstream(), attempt.terms());
-                if let Some(at) = self.history.wait_for(downstream.breaker(), terms.deadline) {
+                if let Some(at) = self.history.wait_for(downstream.breaker(), terms.end()) {
                     backoff.as_mut().reset(at);
                     continue;
                 }
@@ -144,8 +158,8 @@ where
             }
             // The request is dropped in the poll that ends the attempt, so ask before that.
             let was_untouched = self.spare.as_ref().is_some_and(Spare::is_untouched);
-            let polled = attempt.as_mut().poll(protocol, cx);
-            let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().deadline);
+            let polled = poll_call::<_, _, _, C>(attempt.as_mut(), protocol, cx);
+            let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().end());
             let is_rejected =
                 matches!(&polled, Poll::Ready(it) if protocol.rejection(it).is_some());
             if !attempt.is_admitting() && mem::take(&mut self.is_unsent) {
@@ -172,13 +186,13 @@ where
         protocol: &P,
         downstream: &Downstream,
         terms: Terms,
-    ) -> Attempt<Oneshot<S, Req>> {
+    ) -> Attempt<Dispatch<S, Req>> {
         (self.backoff, self.is_unsent) = (None, true);
         let mut request = self.spare.take().expect("only a request with a copy is retried").request;
         self.spare =
             Spare::of(&mut request, protocol, &self.replay, self.history.retries.any_method);
         let watched = self.replay.watch(protocol, &mut request);
-        let work = Oneshot::new(self.service.clone(), request);
+        let work = Dispatch::new(self.service.clone(), request);
         Attempt::start(downstream.clone(), terms, watched, work)
     }
 }
@@ -232,11 +246,10 @@ where
             let (downstream, future) = match this.state.as_mut().project() {
                 RunProj::Unpolled(call) => call.take().expect("polled after a panic"),
                 RunProj::Started(attempt) => {
-                    return attempt.poll(this.protocol, cx);
+                    return attempt.poll(this.protocol, cx, |future, cx, _| future.poll(cx));
                 }
             };
-            let settings = &downstream.0.settings;
-            let terms = settings.plain_terms().unwrap_or_else(|| settings.get().terms());
+            let terms = downstream.0.settings.terms();
             let attempt = Attempt::start(downstream, terms, None, future);
             this.state.set(Run::Started(attempt));
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use seawall_breaker::internal::Change;
 use seawall_breaker::{Cause, CircuitBreaker, Override};
-use seawall_bulkhead::internal::Sizing;
+use seawall_bulkhead::internal::{Client, Sizing};
 use seawall_core::internal::{deadline_after, defer_wakes};
 use seawall_core::{KeyOf, Keyed};
 use tokio::time::Instant;
@@ -163,7 +163,7 @@ impl Downstream {
         let name: Arc<str> = format!("{}/{key}", self.name()).into();
         let Settings { breaker, sizing, shadow, .. } = self.settings();
         let breaker = breaker.build(Arc::clone(&name), CircuitBreaker::builder(""));
-        let bulkhead = sizing.build_beside(self.bulkhead(), &name);
+        let bulkhead = Client::new(sizing.build_beside(self.bulkhead(), &name));
         let (settings, latencies) =
             (Arc::clone(&self.0.settings.get()), self.0.latencies.for_key());
         let made = Arc::new(Parts::new(name, settings, breaker, bulkhead, latencies));

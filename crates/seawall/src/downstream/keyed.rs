@@ -75,6 +75,13 @@ impl<P, Req, C> KeyedDownstreamLayer<P, Req, C> {
         let Self { protocol, keys, replay } = self;
         KeyedDownstreamLayer { protocol, keys, replay: Watching(replay) }
     }
+
+    /// As [`DownstreamLayer::propagate`].
+    #[cfg(feature = "http")]
+    pub fn propagate(self) -> KeyedDownstreamLayer<P, Req, crate::retry::Propagating<C>> {
+        let Self { protocol, keys, replay } = self;
+        KeyedDownstreamLayer { protocol, keys, replay: crate::retry::Propagating(replay) }
+    }
 }
 
 impl<S, P, Req, C> PerKey<S, Req> for KeyedDownstreamLayer<P, Req, C>

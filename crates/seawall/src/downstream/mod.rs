@@ -8,7 +8,8 @@
 //! 4. [`send`]: readiness and the call itself, under the timeout. [`sent`] notes what is seen meanwhile.
 //! 5. [`settle`]: the verdict, whose fault it was ([`blame`]), the permits and the [`latency`].
 //!
-//! [`service`], [`keyed`] and `middleware` only start calls. [`control`] changes a running downstream.
+//! [`service`], [`keyed`] and `middleware` only start calls, and `serve` runs an `Inbound`'s.
+//! [`control`] changes a running downstream.
 
 mod admit;
 mod attempt;
@@ -16,6 +17,7 @@ mod blame;
 mod builder;
 mod call;
 mod control;
+mod dispatch;
 mod key_list;
 mod keyed;
 mod latency;
@@ -23,6 +25,8 @@ mod latency;
 mod middleware;
 mod send;
 mod sent;
+#[cfg(feature = "http")]
+mod serve;
 mod service;
 mod settings;
 mod settle;
@@ -52,6 +56,11 @@ pub use self::service::{DownstreamLayer, DownstreamService};
 use self::settings::SettingsCell;
 pub(crate) use self::settings::{CallSettings, Settings};
 pub use self::totals::{DownstreamTotals, KeyReading, Reading};
+#[cfg(feature = "http")]
+pub(crate) use self::{
+    dispatch::Dispatch,
+    serve::{Served, Serving},
+};
 use crate::FleetView;
 use crate::retry::TokenBucket;
 
@@ -104,7 +113,7 @@ impl Parts {
         name: Arc<str>,
         settings: Arc<CallSettings>,
         breaker: CircuitBreaker,
-        bulkhead: Bulkhead,
+        bulkhead: Client,
         latencies: Latencies,
     ) -> Self {
         Self {
@@ -112,7 +121,7 @@ impl Parts {
             budget: TokenBucket::new(&settings.retries.unwrap_or_default()),
             settings: SettingsCell::new(settings),
             breaker,
-            bulkhead: Client::new(bulkhead),
+            bulkhead,
             latencies,
             last_short_timeout: Mutex::default(),
             fallbacks: FallbackCounter::default(),

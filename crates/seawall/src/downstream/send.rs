@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use pin_project::pin_project;
-use seawall_core::internal::{Alarm, BodyLimit, DelayedBy};
+use seawall_core::internal::{Alarm, BodyLimit, DelayedBy, Stamp};
 use seawall_core::protocol::TimesOut;
 use seawall_core::{TimedOut, Verdict};
 use tokio::time::Instant;
@@ -43,14 +43,14 @@ impl<F> Sending<F> {
         permits: &mut Permits,
         terms: &Terms,
         cx: &mut Context<'_>,
+        poll: impl FnOnce(Pin<&mut F>, &mut Context<'_>, Stamper<'_>) -> Poll<Result<T, E>>,
     ) -> Poll<Result<P::Response, P::Error>>
     where
-        F: Future<Output = Result<T, E>>,
         P: TimesOut<T, E>,
     {
         let mut this = self.project();
         let work = this.work.as_mut().as_pin_mut().expect("polled after completion");
-        let result = match work.poll(cx) {
+        let result = match poll(work, cx, Stamper(permits, terms)) {
             Poll::Ready(result) => {
                 let limit = || permits.body_limit(terms);
                 protocol.wrap(result).map(|response| protocol.limit_body(response, limit))
@@ -63,6 +63,24 @@ impl<F> Sending<F> {
             this.alarm.set(Alarm::at(None));
         }
         Poll::Ready(result)
+    }
+}
+
+/// Says what to tell the next hop, at the moment that the request goes out.
+pub(super) struct Stamper<'a>(&'a mut Permits, &'a Terms);
+
+impl Stamper<'_> {
+    pub(super) fn stamp(self) -> Stamp {
+        let (Self(permits, terms), is_stream) = (&self, self.1.idle_timeout.is_some());
+        let sent = permits.sent.as_ref().expect("it is being sent");
+        let (deadline, priority) = (sent.deadline(), terms.scope.rank());
+        let stamp = Stamp { deadline, stream_deadline: terms.stream_end(), is_stream, priority };
+        // The request now carries its caller's deadline. The downstream's own timeout is not that.
+        let carried = sent.is_cut_by_scope().then_some(sent.time);
+        if let Some(request) = &mut self.0.request {
+            request.deadline = request.deadline.into_iter().chain(carried).min();
+        }
+        stamp
     }
 }
 
@@ -79,13 +97,10 @@ impl Permits {
     /// With an idle timeout, only the call's deadline still bounds the whole body.
     fn body_limit(&mut self, terms: &Terms) -> BodyLimit {
         let sent = self.sent();
-        let (deadline, time) = match terms.idle_timeout {
-            None => (sent.deadline(), sent.time),
-            Some(_) => {
-                sent.is_short = false;
-                (terms.deadline, terms.within(Duration::MAX, sent.at))
-            }
-        };
+        if terms.idle_timeout.is_some() {
+            sent.become_stream(terms);
+        }
+        let (deadline, time) = (sent.deadline(), sent.time);
         BodyLimit {
             deadline: deadline.map(|at| (at, self.timed_out(time))),
             idle: terms.idle_timeout.map(|idle| self.timed_out(idle)),
@@ -145,6 +160,7 @@ impl Permits {
         let sent = self.sent.as_ref().expect("polled after completion");
         let facts = sent.facts(&self.downstream.0.latencies, self.request.as_ref());
         self.timed_out(sent.time).delayed_by(match whose_fault(End::TimedOut, &facts) {
+            Fault::Caller if facts.cut_from.is_some() => DelayedBy::Caller,
             Fault::Upload => DelayedBy::Upload,
             Fault::Process => DelayedBy::Process,
             Fault::Dependency | Fault::Caller => DelayedBy::Dependency,

@@ -41,6 +41,17 @@ impl<P, C> DownstreamLayer<P, C> {
         let Self { protocol, replay, downstream } = self;
         DownstreamLayer { protocol, replay: Watching(replay), downstream }
     }
+
+    /// Tells the next hop of each attempt's time and [`Priority`](crate::Priority), in `grpc-timeout` or
+    /// `request-timeout-ms`, and `request-priority`. Use it for servers of your own.
+    ///
+    /// A stream is told only of a deadline for the whole call, and not of the timeout for its head. This
+    /// also does what [`watch_requests`](Self::watch_requests) does. Call it after `replay_with`.
+    #[cfg(feature = "http")]
+    pub fn propagate(self) -> DownstreamLayer<P, crate::retry::Propagating<C>> {
+        let Self { protocol, replay, downstream } = self;
+        DownstreamLayer { protocol, replay: crate::retry::Propagating(replay), downstream }
+    }
 }
 
 impl<S: CloneToWait, P: Clone, C: Clone> Layer<S> for DownstreamLayer<P, C> {

@@ -13,9 +13,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use seawall_bulkhead::internal::{QueueLimits, Sizing};
-use seawall_core::ConfigError;
+use seawall_bulkhead::internal::{Asking, QueueLimits, Sizing};
 use seawall_core::internal::{AtomicTime, Time, deadline_after};
+use seawall_core::{ConfigError, Scope};
 use tokio::time::Instant;
 
 use crate::Retries;
@@ -51,13 +51,17 @@ pub(super) struct SettingsCell {
     lone_timeout: AtomicTime,
 }
 
-/// The times that bind every attempt of one call.
+/// What binds every attempt of one call.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Terms {
     /// What an attempt gets if nothing has eaten into the deadline.
     pub(super) usual_time: Duration,
+    /// The downstream's own.
     pub(super) deadline: Option<Instant>,
     pub(super) idle_timeout: Option<Duration>,
+    pub(super) scope: Scope,
+    /// It is `Early` until the call's first poll, when its scope becomes certain.
+    pub(super) asking: Asking,
 }
 
 impl Default for Settings {
@@ -109,12 +113,13 @@ impl CallSettings {
 
     /// Those of a call that begins now. With no deadline, this reads no clock.
     #[inline]
-    pub(super) fn terms(&self) -> Terms {
+    pub(super) fn terms(&self, asking: Asking) -> Terms {
         let deadline = match self.deadline {
             Duration::MAX => None,
             time => deadline_after(Instant::now(), time),
         };
-        Terms { usual_time: self.attempt_time(), deadline, idle_timeout: self.idle_timeout }
+        let (usual_time, idle_timeout) = (self.attempt_time(), self.idle_timeout);
+        Terms { usual_time, deadline, idle_timeout, scope: Scope::current(), asking }
     }
 }
 
@@ -139,18 +144,36 @@ impl SettingsCell {
 
     /// The terms of a call that begins now, if a timeout is all that it has.
     #[inline]
-    pub(super) fn plain_terms(&self) -> Option<Terms> {
+    pub(super) fn plain_terms(&self, asking: Asking) -> Option<Terms> {
         let timeout = self.lone_timeout.get();
         (timeout != Time::ZERO).then(|| Terms {
             usual_time: timeout.since(Time::ZERO),
             deadline: None,
             idle_timeout: None,
+            scope: Scope::current(),
+            asking,
         })
+    }
+
+    /// The terms of a call that is polled as it begins, and is never retried.
+    #[inline]
+    pub(super) fn terms(&self) -> Terms {
+        self.plain_terms(Asking::Finally).unwrap_or_else(|| self.get().terms(Asking::Finally))
     }
 }
 
 impl Terms {
-    /// `time`, or what is left of the deadline at `now` if that is less.
+    /// The earlier of its own deadline and its scope's.
+    pub(super) fn end(&self) -> Option<Instant> {
+        self.deadline.into_iter().chain(self.scope.deadline()).min()
+    }
+
+    /// The same, for a body that only has to keep moving.
+    pub(super) fn stream_end(&self) -> Option<Instant> {
+        Self { scope: self.scope.after_head(), ..*self }.end()
+    }
+
+    /// `time`, or what is left of its own deadline at `now` if that is less.
     #[inline]
     pub(super) fn within(&self, time: Duration, now: Instant) -> Duration {
         self.deadline.map_or(time, |deadline| time.min(deadline.saturating_duration_since(now)))

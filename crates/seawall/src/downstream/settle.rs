@@ -57,6 +57,16 @@ impl Permits {
         output
     }
 
+    /// An answer of ours, corrected by what is known of the request.
+    pub(super) fn amended<R, P: Judges<R>>(
+        &self,
+        protocol: &P,
+        mut result: Result<R, P::Error>,
+    ) -> Result<R, P::Error> {
+        self.request.iter().for_each(|request| protocol.amend(&mut result, request));
+        result
+    }
+
     /// Ends the attempt, or hands these to its response's body.
     #[inline(always)]
     pub(super) fn settle<R, P: Judges<R>>(
@@ -98,7 +108,7 @@ impl Permits {
             _ => End::Failed,
         };
         let mut facts = sent.facts(&parts.latencies, self.request.as_ref());
-        facts.is_short &= verdict.is_timeout();
+        facts.is_short &= verdict.is_timeout() && facts.cut_from.is_none();
         if facts.is_short {
             *parts.last_short_timeout.lock() = Some(Instant::now());
         }
@@ -120,7 +130,10 @@ impl Permits {
         let lost = sent.answered(elapsed, self.request.as_ref());
         if !lost.is_zero() {
             self.breaker.stopwatch.discount(lost);
-            self.bulkhead.stopwatch.discount(lost);
+            // A server holds no permit during an upload, and a pause of its process is its queue.
+            if !self.downstream.0.bulkhead.is_for_server() {
+                self.bulkhead.stopwatch.discount(lost);
+            }
         }
     }
 }

@@ -47,6 +47,8 @@ totals! {
     rejected_full = bulkhead.rejected_full;
     /// Calls that waited for a permit in vain.
     rejected_queue_timeout = bulkhead.rejected_queue_timeout;
+    /// Calls whose [`Scope`](crate::Scope) had no time left.
+    rejected_deadline = bulkhead.rejected_deadline;
     /// Calls that the breaker would have rejected, but for shadow mode.
     shadowed_open = breaker.totals.shadowed;
     /// Calls that the bulkhead would have rejected, but for shadow mode.
@@ -70,7 +72,10 @@ totals! {
 impl DownstreamTotals {
     /// Calls that were never sent, for whatever reason.
     pub fn rejected(&self) -> u64 {
-        self.rejected_open + self.rejected_full + self.rejected_queue_timeout
+        self.rejected_open
+            + self.rejected_full
+            + self.rejected_queue_timeout
+            + self.rejected_deadline
     }
 }
 

@@ -3,8 +3,9 @@ use std::fmt;
 
 use seawall_bulkhead::internal::PoolSizes;
 
-use crate::config::{DownstreamTable, Listing, PoolTable};
+use crate::config::{DownstreamTable, InboundTable, Listing, PoolTable};
 use crate::downstream::Settings;
+use crate::inbound::InboundSettings;
 
 /// The settings of one table. As text they take ten times the room, so they are listed only if need be.
 #[derive(PartialEq)]
@@ -12,6 +13,7 @@ pub(super) enum InEffect {
     /// With the name of its pool.
     Downstream(Box<Settings>, Option<String>),
     Pool(PoolSizes),
+    Inbound(Box<InboundSettings>),
 }
 
 impl InEffect {
@@ -19,6 +21,7 @@ impl InEffect {
         match self {
             Self::Downstream(settings, pool) => DownstreamTable::list(settings, pool.as_deref()),
             Self::Pool(sizes) => PoolTable::list(sizes),
+            Self::Inbound(settings) => InboundTable::list(settings),
         }
     }
 }
@@ -27,7 +30,7 @@ impl InEffect {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Change {
-    /// Such as `downstream.pricing.timeout`. For a new downstream or pool, its table.
+    /// Such as `downstream.pricing.timeout`. For a new downstream, inbound or pool, its table.
     pub key: String,
     /// The value before, in TOML, if there was one.
     pub from: Option<String>,

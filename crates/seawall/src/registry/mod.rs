@@ -1,4 +1,4 @@
-//! An application's downstreams and pools, by name.
+//! An application's downstreams, inbounds and pools, by name.
 
 mod change;
 mod plan;
@@ -20,9 +20,10 @@ use self::plan::{Plan, Start};
 use crate::config::table_name;
 use crate::downstream::Settings;
 use crate::fleet::FleetLink;
-use crate::{Config, Downstream, DownstreamBuilder, LoadError};
+use crate::inbound::InboundSettings;
+use crate::{Config, Downstream, DownstreamBuilder, Inbound, LoadError};
 
-/// Downstreams and pools by name, which a [`Config`] can change while they run. Clones share them.
+/// Downstreams, inbounds and pools by name, which a [`Config`] can change while they run. Clones share them.
 ///
 /// ```
 /// use seawall::{Config, Downstream, Registry};
@@ -53,6 +54,7 @@ struct Members {
     /// Each with the settings that its code gave it, if it was not made by a config.
     downstreams: BTreeMap<String, (Downstream, Option<Box<Settings>>)>,
     pools: BTreeMap<String, (Pool, Option<PoolSizes>)>,
+    inbounds: BTreeMap<String, (Inbound, Option<Box<InboundSettings>>)>,
 }
 
 impl Registry {
@@ -109,6 +111,16 @@ impl Registry {
         )
     }
 
+    /// Adds an inbound that was made in code, as [`add`](Self::add) does a downstream.
+    ///
+    /// # Errors
+    ///
+    /// If the name is taken.
+    pub fn add_inbound(&self, inbound: &Inbound) -> Result<(), ConfigError> {
+        let member = (inbound.clone(), Some(Box::new(inbound.settings())));
+        self.add_to(|members| &mut members.inbounds, inbound.name(), member)
+    }
+
     fn add_to<T>(
         &self,
         map: fn(&mut Members) -> &mut BTreeMap<String, T>,
@@ -160,6 +172,16 @@ impl Registry {
     /// Every downstream, in order of name.
     pub fn downstreams(&self) -> Vec<Downstream> {
         self.members().downstreams.values().map(|(downstream, _)| downstream.clone()).collect()
+    }
+
+    /// The inbound of that name.
+    pub fn inbound(&self, name: &str) -> Option<Inbound> {
+        self.members().inbounds.get(name).map(|(inbound, _)| inbound.clone())
+    }
+
+    /// Every inbound, in order of name.
+    pub fn inbounds(&self) -> Vec<Inbound> {
+        self.members().inbounds.values().map(|(inbound, _)| inbound.clone()).collect()
     }
 
     /// The pool of that name.
@@ -232,6 +254,9 @@ impl Members {
                 InEffect::Downstream(settings, pool.map(|&it| it.into())),
             )
         });
-        downstreams.chain(pools).collect()
+        let inbounds = self.inbounds.iter().map(|(name, (inbound, _))| {
+            (table_name(&["inbound", name]), InEffect::Inbound(Box::new(inbound.settings())))
+        });
+        downstreams.chain(pools).chain(inbounds).collect()
     }
 }

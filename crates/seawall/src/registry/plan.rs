@@ -7,11 +7,12 @@ use std::mem::discriminant;
 use std::time::SystemTime;
 
 use seawall_bulkhead::Bulkhead;
-use seawall_bulkhead::internal::{Id, PartitionSize, Sizing};
+use seawall_bulkhead::internal::{Client, Id, PartitionSize, Sizing};
 
 use super::Members;
 use super::pools::PoolPlan;
 use crate::downstream::Settings;
+use crate::inbound::InboundSettings;
 use crate::{Config, Downstream, DownstreamBuilder, LoadError};
 
 const CHECKED: &str = "the plan was checked";
@@ -27,6 +28,8 @@ pub(super) struct Plan {
     pools: BTreeMap<String, PoolPlan>,
     /// Each is freed as its downstream is made.
     downstreams: BTreeMap<String, Box<Step>>,
+    /// Those that are to be made or changed.
+    inbounds: Vec<(String, InboundSettings)>,
     simulated: Option<(u64, SystemTime)>,
 }
 
@@ -60,6 +63,7 @@ impl Plan {
                 .map(|name| (name.clone(), PoolPlan::new(config, name, members.pools.get(name))))
                 .collect(),
             downstreams: BTreeMap::new(),
+            inbounds: plan_inbounds(config, members)?,
             simulated: start.simulated,
         };
         let names: BTreeSet<_> = config
@@ -233,9 +237,29 @@ impl Plan {
                 (.., Sizing::Fixed(limit) | Sizing::Pooled(limit)) => Bulkhead::new(&name, limit),
             };
             settings.sizing.apply_to(&bulkhead);
-            let downstream = builder.build_with(settings, bulkhead);
+            let downstream = builder.build_with(settings, Client::new(bulkhead));
             members.downstreams.insert(name, (downstream, built_in.map(Box::new)));
+        }
+        for (name, settings) in self.inbounds {
+            let (running, new) =
+                (members.inbounds.entry(name), |it: &String| (settings.build(it), None));
+            running
+                .and_modify(|(inbound, _)| inbound.reconfigure(settings))
+                .or_insert_with_key(new);
         }
         members
     }
+}
+
+fn plan_inbounds(
+    config: &Config,
+    members: &Members,
+) -> Result<Vec<(String, InboundSettings)>, LoadError> {
+    let names: BTreeSet<_> = config.inbound.keys().chain(members.inbounds.keys()).collect();
+    let plan = |name: &String| {
+        let built_in = members.inbounds.get(name).and_then(|(_, it)| it.as_deref().copied());
+        let settings = config.resolve_inbound(name, &built_in.unwrap_or_default());
+        settings.map(|it| Some((name.clone(), it.or(built_in)?))).transpose()
+    };
+    names.into_iter().filter_map(plan).collect()
 }

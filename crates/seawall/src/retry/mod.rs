@@ -12,6 +12,8 @@ use seawall_core::ConfigError;
 pub(crate) use self::budget::TokenBucket;
 pub(crate) use self::history::History;
 pub use self::policy::RetryPolicy;
+#[cfg(feature = "http")]
+pub use self::replay::Propagating;
 pub(crate) use self::replay::Spare;
 pub use self::replay::{Replay, ReplayByProtocol, ReplayWith, Watching};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use seawall_core::internal::{Sealed, Tripwire, Watched};
+use seawall_core::internal::{Sealed, Stamp, Tripwire, Watched};
 use seawall_core::protocol::{Protocol, Replays};
 
 /// A way to copy requests of type `Req` under the protocol `P`. This trait is sealed.
@@ -28,6 +28,10 @@ pub trait Replay<P, Req>: Clone + Sealed {
 
     #[doc(hidden)]
     fn attach(&self, _protocol: &P, _request: &mut Req, _wire: Tripwire) {}
+
+    #[doc(hidden)]
+    #[inline]
+    fn stamp(_protocol: &P, _request: &mut Req, _stamp: impl FnOnce() -> Stamp) {}
 }
 
 /// A copy of a request, for the next attempt.
@@ -139,5 +143,43 @@ impl<P: Protocol, Req: 'static, C: Replay<P, Req>> Replay<P, Req> for Watching<C
 
     fn attach(&self, protocol: &P, request: &mut Req, wire: Tripwire) {
         self.0.attach(protocol, request, wire);
+    }
+
+    fn stamp(protocol: &P, request: &mut Req, stamp: impl FnOnce() -> Stamp) {
+        C::stamp(protocol, request, stamp);
+    }
+}
+
+/// Writes the time left and the priority on each attempt, and otherwise does as `C` does. See
+/// [`DownstreamLayer::propagate`](crate::DownstreamLayer::propagate).
+#[cfg(feature = "http")]
+#[derive(Clone, Copy, Debug)]
+pub struct Propagating<C = ReplayByProtocol>(pub(crate) C);
+
+#[cfg(feature = "http")]
+impl<C> Sealed for Propagating<C> {}
+
+#[cfg(feature = "http")]
+impl<P: seawall_http::Propagates<Req>, Req: 'static, C: Replay<P, Req>> Replay<P, Req>
+    for Propagating<C>
+{
+    fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req> {
+        self.0.copy(protocol, request, any_method)
+    }
+
+    fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
+        protocol.watch_any(request)
+    }
+
+    fn copy_unsent(&self, protocol: &P, request: &Req) -> Option<Req> {
+        self.0.copy_unsent(protocol, request)
+    }
+
+    fn attach(&self, protocol: &P, request: &mut Req, wire: Tripwire) {
+        self.0.attach(protocol, request, wire);
+    }
+
+    fn stamp(protocol: &P, request: &mut Req, stamp: impl FnOnce() -> Stamp) {
+        protocol.propagate(request, stamp());
     }
 }

@@ -19,6 +19,11 @@ const BASELINES_PER_ROUND: u32 = 4;
 const GENERATION: Duration = Duration::from_secs(12);
 const BASELINES_PER_GENERATION: u32 = 7;
 
+/// A server's least generation. It is the second while it has lately answered within one: a long call is
+/// then waiting for something of its own, and not in a queue.
+const SERVER_GENERATION: Duration = Duration::from_secs(1);
+const QUICK_GENERATION: Duration = Duration::from_millis(100);
+
 /// Nothing needs decisions more often than this. After a round that was shorter, and after one that
 /// left plenty of room, these multiples of its calls go by unmeasured, and so take no lock.
 const SHORT_ROUND: Duration = Duration::from_millis(10);
@@ -28,8 +33,8 @@ const REST_WHEN_ROOMY: u32 = 3;
 #[derive(Debug)]
 pub(crate) struct Controller {
     steering: Steering,
-    /// Stands in for the baseline until there is one: how long a hung call took to succeed.
-    first_guess: Duration,
+    /// The baseline, or until there is one, how long a hung call took to succeed.
+    usual: Duration,
     round: Round,
     number: u32,
     /// The dip that this round measures.
@@ -39,6 +44,9 @@ pub(crate) struct Controller {
     rests_until: Option<Time>,
     /// The answers after which it wants [`Self::counted_down`], if that has changed. Zero is never.
     countdown: Option<u32>,
+    is_for_server: bool,
+    /// Until when a server counts as answering quickly.
+    is_quick_until: Time,
     generation_began: Time,
     now: Time,
 }
@@ -49,12 +57,14 @@ impl Controller {
         Self {
             round: Round::new(Time::ZERO, Size::usual(steering.limit(), Duration::MAX, 1.0)),
             steering,
-            first_guess: Duration::ZERO,
+            usual: Duration::ZERO,
             number: 0,
             dip: None,
             schedule: Schedule::new(wall_clock),
             rests_until: None,
             countdown: None,
+            is_for_server: false,
+            is_quick_until: Time::ZERO,
             generation_began: Time::ZERO,
             now: Time::ZERO,
         }
@@ -81,6 +91,11 @@ impl Controller {
         }
     }
 
+    /// A server's routes differ. A long poll, or one route that hangs, must not hold up the rest for long.
+    pub(crate) fn expect_long_calls(&mut self) {
+        self.is_for_server = true;
+    }
+
     /// Goes on learning from `limit`.
     pub(crate) fn set_limit(&mut self, limit: usize) {
         self.steering.restart(limit as f64);
@@ -93,7 +108,8 @@ impl Controller {
 
     /// From when it wants to be [stirred](Self::stir).
     pub(super) fn due(&self) -> Time {
-        self.schedule.next_look().min(self.rests_until.unwrap_or(Time::NEVER))
+        let next = self.schedule.next_look().min(self.generation_began + self.generation());
+        next.min(self.rests_until.unwrap_or(Time::NEVER))
     }
 
     pub(super) fn take_countdown(&mut self) -> Option<u32> {
@@ -103,20 +119,16 @@ impl Controller {
     /// Does what has fallen due. `age` begins a generation, and says whether any calls are now hung.
     pub(super) fn advance(&mut self, now: Time, age: impl FnOnce() -> bool) {
         self.now = self.now.max(now);
-        if self.now < self.schedule.next_look() {
-            return;
-        }
-        let usual = self.baseline().unwrap_or(self.first_guess);
-        let generation = GENERATION.max(usual.saturating_mul(BASELINES_PER_GENERATION));
-        if self.now >= self.generation_began + generation {
+        if self.now >= self.generation_began + self.generation() {
             self.generation_began = self.now;
-            let is_stuck =
-                self.round.began + generation.saturating_mul(GENERATIONS - 1) <= self.now;
-            if age() && is_stuck && self.rests_until.is_none() {
+            let patience = self.at_least(GENERATION).saturating_mul(GENERATIONS - 1);
+            let is_waiting = self.rests_until.is_none() && self.round.has_open_calls();
+            if age() && is_waiting && self.round.began + patience <= self.now {
                 self.close_round();
             }
         }
-        if self.schedule.is_due(self.now, usual)
+        if self.now >= self.schedule.next_look()
+            && self.schedule.is_due(self.now, self.usual)
             && self.dip.is_none()
             && let Some(dip) = self.steering.routine_dip()
         {
@@ -166,11 +178,14 @@ impl Controller {
         };
         if was_hung && end == End::Answered && self.baseline().is_none() {
             // Nothing was hung: the dependency is that slow.
-            self.first_guess = self.now.since(Time::ZERO);
+            self.usual = self.now.since(Time::ZERO);
             return self.set_limit(self.bounds().initial());
         }
         match ticket.stopwatch {
             Stopwatch::Running(started) if ticket.period == self.number => {
+                if end == End::Answered && self.now < started + self.at_least(QUICK_GENERATION) {
+                    self.is_quick_until = self.now + SERVER_GENERATION;
+                }
                 if end == End::Answered && self.steering.end_outage() {
                     return self.begin_round(None);
                 }
@@ -213,9 +228,22 @@ impl Controller {
     /// Each decision rests only on calls that were admitted after the one before.
     fn begin_round(&mut self, dip: Option<Dip>) {
         self.steering.keep_in_bounds();
+        self.usual = self.baseline().unwrap_or(self.usual);
         (self.dip, self.rests_until) = (dip, None);
         self.round = Round::new(self.now, self.size());
         self.number = self.number.wrapping_add(1);
+    }
+
+    fn generation(&self) -> Duration {
+        self.at_least(match self.is_for_server {
+            false => GENERATION,
+            true if self.now < self.is_quick_until => QUICK_GENERATION,
+            true => SERVER_GENERATION,
+        })
+    }
+
+    fn at_least(&self, generation: Duration) -> Duration {
+        generation.max(self.usual.saturating_mul(BASELINES_PER_GENERATION))
     }
 
     fn learned(&self) -> f64 {

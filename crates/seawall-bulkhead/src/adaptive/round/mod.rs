@@ -14,6 +14,9 @@ const CALLS_PER_PERMIT: f64 = 2.0;
 /// A round that has run out of time makes do with this many.
 const FEWEST_CALLS: u32 = 20;
 
+/// It gives up on getting that many after this many have been tagged.
+const MOST_CALLS: u32 = 1_000_000;
+
 /// Waiting for the slowest tenth would delay every decision by a heavy tail.
 const ENDED_SHARE: f64 = 0.9;
 
@@ -152,14 +155,15 @@ impl Round {
         self.in_flight_sum += in_flight as f64;
         self.open += 1;
         self.open_starts += now.since(self.began).as_secs_f64();
-        let out_of_time = self.tagged >= self.size.fewest && now >= self.began + self.size.time;
-        self.tagging = self.tagged < self.size.calls && !out_of_time;
+        let is_enough = self.tagged >= self.size.calls || now >= self.began + self.size.time;
+        self.tagging = !is_enough || self.has_too_few();
     }
 
     pub(super) fn end(&mut self, end: End, started: Time, in_flight: usize, now: Time) {
         self.open -= 1;
         self.open_starts -= started.since(self.began).as_secs_f64();
         self.withdrawn += u32::from(end == End::Withdrawn);
+        self.tagging |= self.has_too_few();
         self.failed += u32::from(end == End::Failed);
         self.timed_out += u32::from(end == End::TimedOut);
         if end == End::Answered {
@@ -172,8 +176,17 @@ impl Round {
         self.timed_out = self.timed_out.saturating_add(1);
     }
 
+    pub(super) fn has_open_calls(&self) -> bool {
+        self.open > 0
+    }
+
     pub(super) fn is_over(&self) -> bool {
         !self.tagging && self.has_mostly_ended()
+    }
+
+    /// A call that was withdrawn says nothing, so another is tagged in its place.
+    fn has_too_few(&self) -> bool {
+        self.tagged - self.withdrawn < self.size.fewest && self.tagged < MOST_CALLS
     }
 
     fn has_mostly_ended(&self) -> bool {
@@ -203,8 +216,9 @@ impl Round {
     fn latency(&self, stragglers: u32, now: Time) -> Option<Latency> {
         let Moments { count, y, yy, .. } = self.samples;
         let stragglers = f64::from(stragglers);
-        let age =
-            now.since(self.began).as_secs_f64() - self.open_starts / f64::from(self.open.max(1));
+        // A call that uploaded ends with a later start than it began with, so the sum can be too low.
+        let start = self.open_starts.max(0.0) / f64::from(self.open.max(1));
+        let age = now.since(self.began).as_secs_f64() - start;
         let all = count + stragglers;
         let mean = ((y + stragglers * age) / all).max(LEAST_LATENCY);
         let variance = ((yy + stragglers * age * age) / all - mean * mean).max(0.0);

@@ -107,6 +107,17 @@ fn it_is_over_when_nine_in_ten_of_the_calls_that_stayed_have_ended() {
 }
 
 #[test]
+fn it_tags_more_if_too_few_have_stayed() {
+    let mut round = tagged();
+    end(&mut round, 21, End::Withdrawn);
+    end(&mut round, 19, End::Answered);
+    assert!(round.is_tagging());
+    round.admit(1, at(BEGAN));
+    end(&mut round, 1, End::Answered);
+    assert!(round.is_over());
+}
+
+#[test]
 fn calls_that_many_later_ones_overtake_count_as_hung() {
     let mut round = tagged();
     end(&mut round, 30, End::Answered);

@@ -62,6 +62,8 @@ pub(super) struct Facts {
     pub(super) is_reader_away: bool,
     /// Whether the downstream's deadline [cut it short](super::settings::Terms::is_short).
     pub(super) is_short: bool,
+    /// Set if its scope's deadline has come: the time that it would have had without that.
+    pub(super) cut_from: Option<Duration>,
     pub(super) carried: Carried,
     /// The longest silence in a recent success, if there have been enough to go by.
     pub(super) slowest: Option<Duration>,
@@ -79,8 +81,11 @@ pub(super) fn whose_fault(end: End, facts: &Facts) -> Fault {
     match end {
         _ if facts.has_upload_broken => Fault::Upload,
         End::Failed if facts.has_upload_stalled() => Fault::Upload,
-        End::Failed => Fault::Dependency,
+        // An error that comes at the deadline may be the next hop's way to say that it has passed.
+        End::Failed if facts.cut_from.is_none() => Fault::Dependency,
         _ if facts.is_upload_awaited => Fault::Upload,
+        _ if facts.was_cut_late() => Fault::Dependency,
+        _ if facts.cut_from.is_some() => unless_overdue(Fault::Caller),
         End::Abandoned => unless_overdue(Fault::Caller),
         _ if facts.is_short => Fault::Caller,
         End::ReportedTimeout if facts.is_reader_away => Fault::Caller,
@@ -94,6 +99,12 @@ pub(super) fn whose_fault(end: End, facts: &Facts) -> Fault {
 impl Facts {
     fn is_overdue(&self) -> bool {
         !self.is_overtaken && self.slowest.is_some_and(|it| self.witnessed >= overdue_after(it))
+    }
+
+    /// Whether its scope left it half of its usual time, and more than any recent success needed.
+    fn was_cut_late(&self) -> bool {
+        self.cut_from.is_some_and(|usual| self.silence >= usual / 2)
+            && self.slowest.is_none_or(|slowest| self.silence > slowest)
     }
 
     /// A server that gives up on a sender may say so with any status, or just hang up.

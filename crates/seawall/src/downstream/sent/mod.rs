@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::blame::{Carried, Facts, overdue_after};
 use super::latency::Latencies;
+use super::settings::Terms;
 
 /// Most attempts have ended by then, and never look.
 const FIRST_LOOK: Duration = Duration::from_millis(250);
@@ -21,6 +22,9 @@ const LATE: Duration = Duration::from_millis(20);
 /// How long they then get before the next.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(2);
 
+/// The next hop is told a deadline in whole milliseconds, and so may give up this much before it.
+const ROUNDING: Duration = Duration::from_millis(1);
+
 /// Each [`Time`] here is counted from `at`.
 #[derive(Debug)]
 pub(super) struct Sent {
@@ -29,11 +33,14 @@ pub(super) struct Sent {
     pub(super) time: Duration,
     /// Whether the deadline [cut it short](super::settings::Terms::is_short).
     pub(super) is_short: bool,
+    /// What it would have been given, if its scope's deadline comes first, and otherwise zero.
+    uncut_time: Time,
     /// Whether the downstream's own timer ended it before its head.
     pub(super) has_timed_out: bool,
     /// Whether it ended with an error in place of a head.
     pub(super) is_unanswered: bool,
     pub(super) is_in_body: bool,
+    is_stream: bool,
     /// The last look that came on time.
     looked: Time,
     /// When this process last came out of a pause.
@@ -48,19 +55,41 @@ impl Sent {
     #[inline]
     pub(super) fn new(at: Instant, time: Duration, is_short: bool) -> Self {
         let [looked, resumed, waiting, longest_silence] = [Time::ZERO; 4];
-        let [has_timed_out, is_unanswered, is_in_body] = [false; 3];
+        let [has_timed_out, is_unanswered, is_in_body, is_stream] = [false; 4];
         Self {
             at,
             time,
             is_short,
+            uncut_time: Time::ZERO,
             has_timed_out,
             is_unanswered,
             is_in_body,
+            is_stream,
             looked,
             resumed,
             waiting,
             longest_silence,
         }
+    }
+
+    /// Has it end at its scope's `deadline`, if that comes first.
+    #[inline]
+    pub(super) fn cut_by_scope(&mut self, deadline: Instant) {
+        let left = deadline.saturating_duration_since(self.at);
+        if left < self.time {
+            (self.uncut_time, self.time) = (Time::ZERO + self.time, left);
+        }
+    }
+
+    pub(super) fn is_cut_by_scope(&self) -> bool {
+        self.uncut_time != Time::ZERO
+    }
+
+    /// It goes on as a stream, which has only the deadlines of `terms`.
+    pub(super) fn become_stream(&mut self, terms: &Terms) {
+        (self.is_stream, self.is_short, self.uncut_time) = (true, false, Time::ZERO);
+        self.time = terms.within(Duration::MAX, self.at);
+        terms.scope.after_head().deadline().into_iter().for_each(|at| self.cut_by_scope(at));
     }
 
     #[inline]
@@ -176,8 +205,10 @@ impl Sent {
             // Only a body with a timer says when its reader waits.
             is_reader_away: is_in_http_body
                 && self.has_heard_since_head()
-                && self.deadline().is_some(),
+                && (self.is_stream || self.deadline().is_some()),
             is_short: self.is_short,
+            cut_from: (self.is_cut_by_scope() && now + ROUNDING >= Time::ZERO + self.time)
+                .then(|| self.uncut_time.since(Time::ZERO)),
             carried: match request {
                 Some(Watched { deadline: Some(time), .. }) => Carried::Deadline(*time),
                 // A client's own setting cannot be seen. It shows as an error, or in an HTTP body.

@@ -1,0 +1,205 @@
+//! An attempt as a server makes it, with its own handler for the dependency. Two things differ.
+//!
+//! It yields each time that it gets a permit. A handler that burns CPU never waits, so without that a
+//! worker would have one request in flight, and the queue would be in the runtime, out of sight.
+//!
+//! It gives its permit up while the handler waits for the request's body, and asks again when more comes.
+
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use pin_project::pin_project;
+use seawall_bulkhead::Bulkhead;
+use seawall_bulkhead::internal::{Admission, Asking, Slot, Waiter};
+use seawall_core::internal::{Watched, deadline_after};
+use seawall_core::protocol::{Protocol, TimesOut, Wraps};
+use seawall_core::{Outcome, Permit, Reason, Rejected, Scope, TimedOut};
+use tokio::time::Instant;
+use tower::Service;
+
+use super::Downstream;
+use super::attempt::Attempt;
+use super::dispatch::Dispatch;
+use super::settings::Terms;
+use super::settle::Permits;
+
+#[pin_project]
+pub(crate) struct Serving<S: Service<Req>, Req> {
+    #[pin]
+    attempt: Attempt<Dispatch<S, Req>>,
+    stage: Stage,
+    /// Its place among the uploads, while it holds no permit.
+    place: Option<Permit>,
+}
+
+type Answer<P, S, Req> = Result<
+    <P as Wraps<<S as Service<Req>>::Response, <S as Service<Req>>::Error>>::Response,
+    <P as Protocol>::Error,
+>;
+
+enum Stage {
+    Admitting,
+    /// It has yielded, and its handler has not begun.
+    Admitted,
+    Running,
+    Uploading,
+    Returning(Pin<Box<Waiter>>),
+}
+
+/// How a request ended, if it got an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Served {
+    Answered,
+    Failed,
+    TimedOut,
+    Shed(Reason),
+}
+
+impl<S: Service<Req>, Req> Serving<S, Req> {
+    /// Its time runs from now, and is the timeout unless the request asks for less.
+    pub(crate) fn start(
+        downstream: Downstream,
+        scope: Scope,
+        request: Watched,
+        work: Dispatch<S, Req>,
+    ) -> Self {
+        let terms = downstream.0.settings.terms();
+        let asked = request.deadline.filter(|&time| time < terms.usual_time);
+        let deadline = deadline_after(Instant::now(), asked.unwrap_or(terms.usual_time));
+        let scope = deadline.map_or(scope, |at| scope.until(at, asked.is_none())).nested();
+        let attempt = Attempt::start(downstream, Terms { scope, ..terms }, Some(request), work);
+        Self { attempt, stage: Stage::Admitting, place: None }
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        self.attempt.terms().scope
+    }
+
+    pub(crate) fn poll<P: TimesOut<S::Response, S::Error>>(
+        mut self: Pin<&mut Self>,
+        protocol: &P,
+        uploads: &Bulkhead,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Answer<P, S, Req>, Served)> {
+        let ended = ready!(self.as_mut().poll_stages(protocol, uploads, cx));
+        let mut this = self.project();
+        *this.place = None;
+        let result = match ended {
+            Ok(result) => result,
+            Err(rejected) => {
+                let served = Served::Shed(rejected.reason());
+                return Poll::Ready((this.attempt.reject(protocol, rejected), served));
+            }
+        };
+        let (verdict, terms) = (this.attempt.verdict(), this.attempt.terms());
+        Poll::Ready(match verdict.outcome() {
+            Outcome::Success => (result, Served::Answered),
+            // A handler whose own call met the deadline may say so with any error.
+            Outcome::Failure if is_over(&terms) && !verdict.ran_out() => {
+                let result = protocol.time_out(TimedOut::new(terms.usual_time));
+                (this.attempt.as_mut().permits().amended(protocol, result), Served::TimedOut)
+            }
+            _ if is_over(&terms) => (result, Served::TimedOut),
+            Outcome::Failure => (result, Served::Failed),
+            _ => (result, Served::Answered),
+        })
+    }
+
+    fn poll_stages<P: TimesOut<S::Response, S::Error>>(
+        self: Pin<&mut Self>,
+        protocol: &P,
+        uploads: &Bulkhead,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Answer<P, S, Req>, Rejected>> {
+        let this = self.project();
+        let (mut attempt, stage) = (this.attempt, this.stage);
+        let terms = attempt.terms();
+        let slot = loop {
+            match stage {
+                Stage::Admitting => {
+                    ready!(attempt.as_mut().poll_admission(cx))?;
+                    *stage = Stage::Admitted;
+                    return yield_now(cx);
+                }
+                Stage::Admitted if is_over(&terms) => {
+                    return Poll::Ready(Err(attempt.downstream().0.too_late(&terms)));
+                }
+                Stage::Admitted => *stage = Stage::Running,
+                Stage::Returning(waiter) => break ready!(waiter.as_mut().poll(cx))?,
+                // Only while it is awaited does a handler run with no permit, so that its timers work.
+                Stage::Uploading if !attempt.as_mut().permits().awaits_upload(None) => {
+                    match attempt.as_mut().permits().ask_again(&terms) {
+                        Admission::Admitted(slot) => break slot,
+                        Admission::Queued(waiter) => *stage = Stage::Returning(waiter),
+                        Admission::Rejected(rejected) => return Poll::Ready(Err(rejected)),
+                        Admission::Undecided => unreachable!("only an early call is"),
+                    }
+                }
+                Stage::Running | Stage::Uploading => {
+                    attempt.as_mut().permits().awaits_upload(None);
+                    let polled = attempt.as_mut().poll(protocol, cx, |dispatch, cx, _| {
+                        terms.scope.enter(|| dispatch.poll(cx, |_| {}))
+                    });
+                    if polled.is_ready() {
+                        return polled.map(Ok);
+                    }
+                    let permits = attempt.as_mut().permits();
+                    match (&stage, permits.awaits_upload(Some(cx.waker()))) {
+                        (Stage::Running, true) => {
+                            *this.place = Some(uploads.try_acquire()?);
+                            permits.give_up_slot();
+                            *stage = Stage::Uploading;
+                            return Poll::Pending;
+                        }
+                        (Stage::Uploading, false) => {}
+                        _ => return Poll::Pending,
+                    }
+                }
+            }
+        };
+        attempt.permits().resume(slot);
+        (*stage, *this.place) = (Stage::Running, None);
+        yield_now(cx)
+    }
+}
+
+fn is_over(terms: &Terms) -> bool {
+    terms.scope.remaining() == Some(Duration::ZERO)
+}
+
+/// The task is woken after the runtime has run its other tasks, and has looked for new requests.
+fn yield_now<T>(cx: &mut Context<'_>) -> Poll<T> {
+    let _always_pending = pin!(tokio::task::yield_now()).poll(cx);
+    Poll::Pending
+}
+
+impl Permits {
+    fn awaits_upload(&self, observer: Option<&Waker>) -> bool {
+        let upload = self.request.as_ref().and_then(|request| request.upload.as_ref());
+        upload.is_some_and(|upload| upload.observe(observer))
+    }
+
+    /// The adaptive limit learns nothing from the work so far.
+    fn give_up_slot(&mut self) {
+        let bulkhead = &self.downstream.0.bulkhead;
+        self.bulkhead.record(bulkhead.issuer(), Outcome::Ignored.into());
+        self.slot.take().into_iter().for_each(|slot| bulkhead.vacate(slot));
+    }
+
+    fn ask_again(&self, terms: &Terms) -> Admission {
+        let parts = &self.downstream.0;
+        let queue = || {
+            let mut queue = parts.settings.get().queue;
+            // With no queue it must still wait, or hardly any upload could end on a busy server.
+            queue.wait = if queue.wait.is_zero() { Duration::MAX } else { queue.wait };
+            queue
+        };
+        parts.bulkhead.enter(&terms.scope, Asking::Again, queue)
+    }
+
+    fn resume(&mut self, slot: Slot) {
+        self.slot = Some(slot);
+        self.downstream.0.bulkhead.start(slot, &mut self.bulkhead);
+    }
+}

@@ -1,0 +1,94 @@
+use std::time::Duration;
+
+use seawall_bulkhead::internal::{Bounds, QueueLimits, Sizing};
+use seawall_core::ConfigError;
+
+use super::Inbound;
+use super::settings::InboundSettings;
+
+/// Builds an [`Inbound`]. Whatever is not set keeps its default.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct InboundBuilder {
+    name: String,
+    settings: InboundSettings,
+    limit: Option<usize>,
+    bounds: Bounds,
+}
+
+impl InboundBuilder {
+    pub(super) fn new(name: String) -> Self {
+        Self { name, settings: InboundSettings::default(), limit: None, bounds: Bounds::default() }
+    }
+
+    /// Fixes the most handlers that run at once. Default: it is learned.
+    pub fn limit(mut self, limit: usize) -> Self {
+        self.limit = Some(limit);
+        self
+    }
+
+    /// The limit that it starts to learn from. Default: 20, or the nearest that the bounds allow.
+    pub fn initial_limit(mut self, limit: usize) -> Self {
+        self.bounds.initial = Some(limit);
+        self
+    }
+
+    /// The least limit that it may learn. Default: 1.
+    pub fn min_limit(mut self, limit: usize) -> Self {
+        self.bounds.min = limit;
+        self
+    }
+
+    /// The greatest limit that it may learn. Default: 1,000.
+    pub fn max_limit(mut self, limit: usize) -> Self {
+        self.bounds.max = limit;
+        self
+    }
+
+    /// Lets a burst of up to `length` requests wait, each for up to `wait`. Under a lasting overload,
+    /// far fewer wait. Default: 1,000 for 1 s.
+    pub fn queue(mut self, length: usize, wait: Duration) -> Self {
+        self.settings.pipeline.call.queue = QueueLimits { length, wait };
+        self
+    }
+
+    /// The time from a request's arrival to its response's head. A request's own deadline can only
+    /// shorten it. Default: 30 s. `Duration::MAX` means never.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.pipeline.call.timeout = timeout;
+        self
+    }
+
+    /// The most handlers that may be waiting for a request's body. One more is shed. Default: 10,000.
+    pub fn max_uploads(mut self, uploads: usize) -> Self {
+        self.settings.clients.uploads = uploads;
+        self
+    }
+
+    /// The most responses that may be streaming. One more is broken off. Default: 100,000.
+    pub fn max_streams(mut self, streams: usize) -> Self {
+        self.settings.clients.streams = streams;
+        self
+    }
+
+    /// Whether to start in [shadow mode](Inbound::set_shadow). Default: no.
+    pub fn shadow(mut self, shadow: bool) -> Self {
+        self.settings.pipeline.shadow = shadow;
+        self
+    }
+
+    /// Builds the inbound.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of range, or contradicts another.
+    pub fn build(self) -> Result<Inbound, ConfigError> {
+        let Self { name, mut settings, limit, bounds } = self;
+        if let Some(limit) = limit {
+            let alone = "left out when an adaptive limit's bounds are given";
+            ConfigError::require(bounds == Bounds::default(), "limit", limit, alone)?;
+        }
+        settings.pipeline.sizing = limit.map_or(Sizing::Adaptive(bounds), Sizing::Fixed);
+        settings.check().map(|()| settings.build(&name))
+    }
+}

@@ -1,0 +1,106 @@
+//! Counts how a request ended, and finishes its response.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use http::Response;
+use pin_project::pin_project;
+use seawall_core::internal::on_panic;
+use seawall_core::internal::sync::Counter;
+use seawall_core::protocol::TimesOut;
+use seawall_core::{Priority, Reason};
+use seawall_http::ServerProtocol;
+use seawall_http::internal::{mark_as_shed, scope_body};
+use tower::Service;
+
+use super::Inbound;
+use super::totals::Tally;
+use crate::downstream::{Dispatch, Served, Serving};
+
+/// A request to an [`InboundService`](crate::service::InboundService). Dropping it cancels the request.
+#[pin_project]
+#[must_use = "futures do nothing unless polled"]
+pub struct InboundFuture<S: Service<Req>, Req, P> {
+    #[pin]
+    state: State<S, Req>,
+    protocol: P,
+}
+
+#[pin_project(project = StateProj)]
+#[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
+enum State<S: Service<Req>, Req> {
+    Exempt(#[pin] Dispatch<S, Req>),
+    Guarded(#[pin] Serving<S, Req>, Visit),
+}
+
+/// Counts its request once, as cancelled if it is dropped first.
+struct Visit {
+    inbound: Inbound,
+    priority: Option<Priority>,
+}
+
+impl Visit {
+    fn count(&mut self, counter: fn(&Tally) -> &Counter) {
+        if let Some(priority) = self.priority.take() {
+            counter(self.inbound.0.counters.of(priority)).increment();
+        }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.count(|it| &it.cancelled);
+    }
+}
+
+seawall_core::__debug_by_name!(InboundFuture<S: Service<Req>, Req, P>);
+
+impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
+    pub(super) fn exempt(protocol: P, work: Dispatch<S, Req>) -> Self {
+        Self { state: State::Exempt(work), protocol }
+    }
+
+    pub(super) fn guarded(protocol: P, inbound: Inbound, serving: Serving<S, Req>) -> Self {
+        let visit = Visit { inbound, priority: Some(serving.scope().rank()) };
+        Self { state: State::Guarded(serving, visit), protocol }
+    }
+}
+
+impl<S: Service<Req>, Req, P> Future for InboundFuture<S, Req, P>
+where
+    P: ServerProtocol + TimesOut<S::Response, S::Error, Response = Response<P::Body>>,
+{
+    type Output = Result<Response<P::Body>, Infallible>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let (mut serving, visit) = match this.state.project() {
+            StateProj::Exempt(work) => {
+                return work.poll(cx, |_| {}).map(|it| this.protocol.wrap(it));
+            }
+            StateProj::Guarded(serving, visit) => (serving, visit),
+        };
+        let Visit { inbound: Inbound(parts), priority } = &mut *visit;
+        let poll = || serving.as_mut().poll(this.protocol, &parts.uploads, cx);
+        let fail =
+            || priority.take().into_iter().for_each(|it| parts.counters.of(it).failed.increment());
+        let (Ok(mut response), served) = ready!(on_panic(poll, fail));
+
+        visit.count(match served {
+            Served::Answered => |it| &it.served,
+            Served::Failed => |it| &it.failed,
+            Served::TimedOut => |it| &it.timed_out,
+            Served::Shed(Reason::DeadlinePassed) => |it| &it.expired,
+            Served::Shed(_) => |it| &it.shed,
+        });
+        if let Served::Shed(reason) = served {
+            mark_as_shed(&mut response, reason);
+            return Poll::Ready(Ok(response));
+        }
+        Poll::Ready(Ok(scope_body(response, serving.scope().after_head(), || {
+            let streams = visit.inbound.0.streams.clone();
+            move || streams.try_acquire()
+        })))
+    }
+}

@@ -1,0 +1,129 @@
+//! An inbound as a Tower layer, which reads what a request's head says of it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::request::Parts;
+use http::{Request, Response};
+use seawall_core::internal::CloneToWait;
+use seawall_core::protocol::TimesOut;
+use seawall_core::{Priority, Scope};
+use seawall_http::ServerProtocol;
+use seawall_http::internal::{claimed_priority, watch_incoming};
+use tower::{Layer, Service};
+
+use super::{Inbound, InboundFuture};
+use crate::downstream::{Dispatch, Serving};
+
+impl Inbound {
+    /// A layer for an axum router, under `Axum`, or for a tonic server, under `GrpcServer`. Put it
+    /// outside all that costs much, and inside the authentication that its priorities rest on.
+    pub fn layer<P: ServerProtocol>(&self, protocol: P) -> InboundLayer<P> {
+        let protocol = protocol.ending_at_head();
+        InboundLayer { protocol, inbound: self.clone(), rules: None, trusts_priority: false }
+    }
+}
+
+seawall_core::__not_a_layer!(Inbound);
+
+/// Puts a server behind an [`Inbound`]. See [`Inbound::layer`].
+#[derive(Clone)]
+#[must_use]
+pub struct InboundLayer<P> {
+    protocol: P,
+    inbound: Inbound,
+    /// Under one reference count, since a router clones its services for each request.
+    rules: Option<Arc<Rules>>,
+    trusts_priority: bool,
+}
+
+#[derive(Clone, Default)]
+struct Rules {
+    priority: Option<Rule<Option<Priority>>>,
+    exempt: Vec<Rule<bool>>,
+}
+
+type Rule<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
+
+seawall_core::__debug_by_name!(InboundLayer<P>);
+
+impl<P> InboundLayer<P> {
+    /// Gives each request a [`Priority`]. The closure may also return an `Option` of one, where `None`
+    /// is the default, `Normal`.
+    pub fn priority<O: Into<Option<Priority>>>(
+        mut self,
+        priority: impl Fn(&Parts) -> O + Send + Sync + 'static,
+    ) -> Self {
+        self.rules_mut().priority = Some(Arc::new(move |request| priority(request).into()));
+        self
+    }
+
+    /// Lets a request's `request-priority` header overrule [`priority`](Self::priority). Any caller can
+    /// write that header, so use this only where all of them are yours.
+    pub fn trust_priority(self) -> Self {
+        Self { trusts_priority: true, ..self }
+    }
+
+    /// Lets these requests by, such as health checks. They are not shed, counted or timed, and have no
+    /// scope. Each call of this adds more.
+    pub fn exempt(mut self, exempt: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+        self.rules_mut().exempt.push(Arc::new(exempt));
+        self
+    }
+
+    fn rules_mut(&mut self) -> &mut Rules {
+        Arc::make_mut(self.rules.get_or_insert_default())
+    }
+}
+
+impl<S: CloneToWait, P: Clone> Layer<S> for InboundLayer<P> {
+    type Service = InboundService<S, P>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        InboundService { inner, layer: self.clone() }
+    }
+}
+
+/// A server behind an [`Inbound`]. It is always ready.
+#[derive(Clone, Debug)]
+pub struct InboundService<S, P /* a protocol that fits S */> {
+    inner: S,
+    layer: InboundLayer<P>,
+}
+
+seawall_core::__wraps_a_service!(impl<S, P> InboundService<S, P>, at inner);
+
+impl<S, P, B: 'static> Service<Request<B>> for InboundService<S, P>
+where
+    S: Service<Request<B>> + Clone,
+    P: ServerProtocol + TimesOut<S::Response, S::Error, Response = Response<P::Body>>,
+{
+    type Response = Response<P::Body>;
+    type Error = Infallible;
+    type Future = InboundFuture<S, Request<B>, P>;
+
+    #[inline]
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        let InboundLayer { protocol, inbound, rules, trusts_priority } = &self.layer;
+        let (protocol, inner, mut given) = (protocol.clone(), self.inner.clone(), None);
+        if let Some(Rules { priority, exempt }) = rules.as_deref() {
+            let (head, body) = request.into_parts();
+            if exempt.iter().any(|exempt| exempt(&head)) {
+                let work = Dispatch::new(inner, Request::from_parts(head, body));
+                return InboundFuture::exempt(protocol, work);
+            }
+            given = priority.as_ref().and_then(|priority| priority(&head));
+            request = Request::from_parts(head, body);
+        }
+        let priority = claimed_priority(request.headers_mut(), *trusts_priority).or(given);
+        let scope = priority.map_or(Scope::new(), |priority| Scope::new().priority(priority));
+        let (watched, pipeline) = (watch_incoming(&mut request), inbound.0.pipeline.clone());
+        let serving = Serving::start(pipeline, scope, watched, Dispatch::new(inner, request));
+        InboundFuture::guarded(protocol, inbound.clone(), serving)
+    }
+}

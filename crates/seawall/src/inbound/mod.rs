@@ -1,0 +1,154 @@
+//! One handle for all that protects a server from its callers.
+//!
+//! Its requests take a downstream's path, with the handler for the dependency and a breaker that has no
+//! rules. This module adds its [`settings`], its [`totals`], and the layer that reads a request's head.
+
+mod builder;
+#[cfg(feature = "http")]
+mod future;
+#[cfg(feature = "http")]
+mod layer;
+mod settings;
+mod totals;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall_bulkhead::Bulkhead;
+use seawall_core::Priority;
+
+pub use self::builder::InboundBuilder;
+#[cfg(feature = "config")]
+pub(crate) use self::settings::{ClientLimits, InboundSettings};
+use self::totals::Counters;
+pub use self::totals::InboundTotals;
+#[cfg(feature = "http")]
+pub use self::{
+    future::InboundFuture,
+    layer::{InboundLayer, InboundService},
+};
+use crate::{Downstream, LatencySnapshot};
+
+/// Keeps a server alive under overload. It runs as many requests as the server can bear, sheds the
+/// rest from the lowest [`Priority`] up, and starts none whose deadline has passed. Clones share their state.
+///
+/// ```
+/// # #[cfg(feature = "axum")] {
+/// use axum::{Router, routing::get};
+/// use seawall::{Axum, Inbound, Priority};
+///
+/// let api = Inbound::new("api");
+/// let layer = api
+///     .layer(Axum::new())
+///     .priority(|request| if request.method == "POST" { Priority::Critical } else { Priority::Normal })
+///     .exempt(|request| request.uri.path() == "/healthz");
+/// let app: Router = Router::new().route("/", get(async || "hello")).layer(layer);
+/// # }
+/// ```
+///
+/// Each request runs in a [`Scope`](crate::Scope), so the calls that its handler makes share its
+/// deadline and its priority.
+#[derive(Clone)]
+pub struct Inbound(Arc<Parts>);
+
+struct Parts {
+    pipeline: Downstream,
+    /// The requests that are waiting for their clients, and so hold none of the pipeline's permits.
+    uploads: Bulkhead,
+    streams: Bulkhead,
+    counters: Counters,
+}
+
+impl Inbound {
+    /// An adaptive limit, a queue that stays short under overload, and a timeout of 30 s.
+    pub fn new(name: impl fmt::Display) -> Self {
+        Self::builder(name).build().expect("the defaults are valid")
+    }
+
+    /// Starts one with settings of your own.
+    pub fn builder(name: impl fmt::Display) -> InboundBuilder {
+        InboundBuilder::new(name.to_string())
+    }
+
+    /// Its name, as it appears in metrics and logs.
+    pub fn name(&self) -> &str {
+        self.0.pipeline.name()
+    }
+
+    /// In shadow mode it counts the requests that its limit would have shed, and runs them. Deadlines
+    /// still apply. This lasts until a registry next applies a config.
+    pub fn set_shadow(&self, shadow: bool) {
+        self.0.pipeline.set_shadow(shadow);
+        self.0.uploads.set_shadow(shadow);
+        self.0.streams.set_shadow(shadow);
+    }
+
+    /// Its load and its counts now.
+    pub fn snapshot(&self) -> InboundSnapshot {
+        let Parts { pipeline, uploads, streams, counters } = &*self.0;
+        let now = pipeline.snapshot();
+        let (uploads, streams) = (uploads.snapshot(), streams.snapshot());
+        InboundSnapshot {
+            limit: now.bulkhead.limit,
+            adaptive: self.settings().is_adaptive(),
+            in_flight: now.bulkhead.in_flight,
+            waiting: now.bulkhead.waiting,
+            uploads: uploads.in_flight,
+            streams: streams.in_flight,
+            shadow: now.bulkhead.shadow,
+            shadowed: now.bulkhead.shadowed + uploads.shadowed + streams.shadowed,
+            streams_refused: streams.rejected_full,
+            timeout: now.timeout,
+            latency: now.latency,
+            by_priority: Priority::ALL.map(|priority| counters.read(priority)),
+        }
+    }
+}
+
+impl fmt::Debug for Inbound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inbound").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+/// An [`Inbound`] at one moment. The counts run from when it was built, and leave out exempt requests.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct InboundSnapshot {
+    /// The most handlers that it runs at once.
+    pub limit: usize,
+    /// Whether it learns that limit.
+    pub adaptive: bool,
+    /// The handlers that hold a permit.
+    pub in_flight: usize,
+    /// The requests in its queue.
+    pub waiting: usize,
+    /// The handlers that are waiting for a request's body.
+    pub uploads: usize,
+    /// The responses that are streaming.
+    pub streams: usize,
+    /// Whether it is in shadow mode.
+    pub shadow: bool,
+    /// Requests that it would have shed, but for shadow mode.
+    pub shadowed: u64,
+    /// Responses that it broke off because it had too many streams.
+    pub streams_refused: u64,
+    /// The most time that a request gets until its response's head. `Duration::MAX` means no limit.
+    pub timeout: Duration,
+    /// How long its recent handlers took, without the queue.
+    pub latency: LatencySnapshot,
+    by_priority: [InboundTotals; Priority::ALL.len()],
+}
+
+impl InboundSnapshot {
+    /// How its requests have ended.
+    pub fn totals(&self) -> InboundTotals {
+        self.by_priority.into_iter().fold(InboundTotals::default(), |sum, it| sum + it)
+    }
+
+    /// How those of one priority have.
+    pub fn totals_of(&self, priority: Priority) -> InboundTotals {
+        self.by_priority[priority as usize]
+    }
+}

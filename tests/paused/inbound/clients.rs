@@ -1,0 +1,114 @@
+//! Requests that wait for their clients.
+
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::response::Response;
+use axum::routing::{get, post};
+use futures::future::join_all;
+use futures::stream::{self, StreamExt};
+use http::Request;
+use http_body_util::BodyExt;
+use seawall::{Axum, BoxError, Inbound};
+use seawall_tests::{Feed, HOUR, feed, ms, secs, text};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+use super::{Site, ending};
+
+fn upload(site: &Site, path: &str) -> (Feed, JoinHandle<Response>) {
+    let (feed, body) = feed();
+    feed.data("{");
+    (feed, site.send(Request::post(path).body(Body::new(body)).unwrap()))
+}
+
+fn site(api: &Inbound) -> Site {
+    // A gateway hands the body to the task of a connection.
+    let pass_on = async |body: Body| drop(tokio::spawn(to_bytes(body, 99)).await);
+    let ticks = || stream::repeat(()).then(|()| sleep(secs(1))).map(|()| Ok::<_, BoxError>("."));
+    let events = async move || Body::from_stream(ticks().take(100));
+    let more = Router::new().route("/gateway", post(pass_on)).route("/events", get(events));
+    Site::with(api.layer(Axum::new()), more)
+}
+
+#[tokio::test(start_paused = true)]
+async fn stalled_uploads_hold_no_permit_and_end_with_408() {
+    for path in ["/upload/0", "/gateway"] {
+        let api = Inbound::new("api");
+        let (site, began) = (site(&api), Instant::now());
+        let (_feeds, calls): (Vec<_>, Vec<_>) = (0..200).map(|_| upload(&site, path)).unzip();
+        assert_eq!(ending(site.get("/sleep/5", &[])).await, "200");
+        let now = api.snapshot();
+        assert_eq!((began.elapsed(), now.in_flight, now.uploads), (ms(5), 0, 200));
+
+        assert_eq!(join_all(calls.into_iter().map(ending)).await, ["408"; 200]);
+        let now = api.snapshot();
+        assert_eq!((began.elapsed(), now.limit, now.uploads), (secs(30), 20, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn uploads_that_end_together_wait_for_permits_ahead_of_newcomers() {
+    let api = Inbound::builder("api").limit(2).queue(1, HOUR).build().unwrap();
+    let (site, mut uploads) = (site(&api), Vec::new());
+    for _ in 0..10 {
+        uploads.push(upload(&site, "/upload/100"));
+        sleep(ms(1)).await;
+    }
+    let (_busy, began) = ([(); 2].map(|()| site.get("/sleep/100", &[])), Instant::now());
+    let newcomer = site.get("/sleep/0", &[]);
+    sleep(ms(1)).await;
+    let calls: Vec<_> = uploads.into_iter().map(|(_, call)| call).collect();
+    assert_eq!((ending(newcomer).await, began.elapsed()), ("200".into(), ms(600)));
+    assert_eq!(join_all(calls.into_iter().map(ending)).await, ["200"; 10]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_upload_is_not_the_servers_latency() {
+    let api = Inbound::new("api");
+    let site = site(&api);
+    let mut calls = Vec::new();
+    for _ in 0..1_000 {
+        let (feed, call) = upload(&site, "/upload/5");
+        tokio::spawn(async move {
+            for _ in 0..10 {
+                sleep(ms(200)).await;
+                feed.data("more");
+            }
+        });
+        calls.push(ending(call));
+        sleep(ms(10)).await;
+    }
+    assert!(join_all(calls).await.iter().all(|it| it == "200"));
+    assert!((20..=60).contains(&api.snapshot().limit), "{:?}", api.snapshot());
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_hold_no_permit_and_live_on() {
+    let api = Inbound::builder("api").limit(1).build().unwrap();
+    let site = site(&api);
+    let heads = join_all((0..200).map(|_| site.get("/events", &[]))).await;
+    let readers: Vec<_> = heads.into_iter().map(|head| tokio::spawn(text(head.unwrap()))).collect();
+    assert_eq!(ending(site.get("/sleep/5", &[])).await, "200");
+    assert_eq!((api.snapshot().streams, api.snapshot().in_flight), (200, 0));
+    assert!(join_all(readers).await.into_iter().all(|it| it.unwrap().unwrap().len() == 100));
+    assert_eq!(api.snapshot().streams, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn uploads_and_streams_each_have_a_bound_that_spares_other_requests() {
+    let api = Inbound::builder("api").max_uploads(2).max_streams(2).build().unwrap();
+    let site = site(&api);
+    let _stalled = [(); 2].map(|()| upload(&site, "/upload/0"));
+    sleep(ms(1)).await;
+    let (_feed, third) = upload(&site, "/upload/0");
+    assert_eq!(ending(third).await, "503 overload");
+
+    let mut bodies = Vec::new();
+    for lives in [true, true, false] {
+        let mut body = site.get("/events", &[]).await.unwrap().into_body();
+        assert_eq!(body.frame().await.unwrap().is_ok(), lives);
+        bodies.push(body);
+    }
+    assert!(text(site.get("/scope", &[("grpc-timeout", "1S")]).await.unwrap()).await.is_ok());
+    assert_eq!(api.snapshot().streams_refused, 1);
+}

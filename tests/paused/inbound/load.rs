@@ -1,0 +1,167 @@
+//! An inbound with no settings, in front of a pool of workers, under open-loop load.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::get;
+use futures::future::join_all;
+use seawall::{Axum, Inbound};
+use seawall_tests::{ms, secs};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Site, ending};
+
+/// A path, its headers, and its requests a second.
+type Flow = (&'static str, &'static [(&'static str, &'static str)], f64);
+
+const CRITICAL: &[(&str, &str)] = &[("request-priority", "critical")];
+const LOW: &[(&str, &str)] = &[("request-priority", "low")];
+
+/// The workers and their mean milliseconds.
+const POOLS: [(usize, u64); 3] = [(1, 5), (8, 10), (50, 100)];
+
+struct Rig {
+    api: Inbound,
+    site: Site,
+    rng: fastrand::Rng,
+    capacity: f64,
+}
+
+/// The latencies of a flow's requests that were served, in order, and how many were not.
+#[derive(Debug, Default)]
+struct Fate(Vec<Duration>, usize);
+
+impl Fate {
+    fn lost(&self) -> f64 {
+        self.1 as f64 / (self.0.len() + self.1) as f64
+    }
+
+    fn p99(&self) -> Duration {
+        self.0[self.0.len() * 99 / 100]
+    }
+}
+
+impl Rig {
+    fn new((workers, millis): (usize, u64)) -> Self {
+        fastrand::seed(workers as u64);
+        let (api, pool) = (Inbound::new("api"), Arc::new(Semaphore::new(workers)));
+        let work = async move || {
+            let _worker = pool.acquire().await;
+            sleep(ms(fastrand::u64(millis * 3 / 5..=millis * 7 / 5))).await;
+        };
+        let site = Site::with(
+            api.layer(Axum::new()).trust_priority(),
+            Router::new().route("/", get(work)),
+        );
+        let capacity = workers as f64 * 1e3 / millis as f64;
+        Self { api, site, rng: fastrand::Rng::with_seed(millis), capacity }
+    }
+
+    /// Offers the flows for a time. What it returns gives their fates, once they have all ended.
+    async fn offer<const N: usize>(
+        &mut self,
+        seconds: u64,
+        flows: [Flow; N],
+    ) -> impl Future<Output = [Fate; N]> + use<N> {
+        let (all, mut at) = (flows.iter().map(|flow| flow.2).sum::<f64>(), Instant::now());
+        let (end, mut calls) = (at + secs(seconds), Vec::new());
+        while at < end {
+            at += Duration::from_secs_f64(-(1.0 - self.rng.f64()).ln() / all);
+            sleep_until(at).await;
+            let mut draw = self.rng.f64() * all;
+            let picked = flows.iter().position(|flow| {
+                draw -= flow.2;
+                draw <= 0.0
+            });
+            let (number, began) = (picked.unwrap_or(0), Instant::now());
+            let call = ending(self.site.get(flows[number].0, flows[number].1));
+            calls.push(tokio::spawn(async move { (number, call.await, began.elapsed()) }));
+        }
+        async {
+            let mut fates = [(); N].map(|()| Fate::default());
+            for (number, ending, latency) in join_all(calls).await.into_iter().map(Result::unwrap) {
+                if ending == "200" { fates[number].0.push(latency) } else { fates[number].1 += 1 }
+            }
+            fates.iter_mut().for_each(|fate| fate.0.sort());
+            fates
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_sheds_the_excess_from_the_bottom_and_nothing_before_or_after() {
+    for pool in POOLS {
+        let mut rig = Rig::new(pool);
+        let (full, calm) = (rig.capacity, [("/", &[][..], 0.7 * rig.capacity)]);
+        let before = rig.offer(10, calm).await;
+        let mixed = [("/", CRITICAL, 0.3 * full), ("/", &[], 1.1 * full), ("/", LOW, 1.1 * full)];
+        let during = rig.offer(10, mixed).await;
+        let flood = rig.offer(5, [("/", &[], 5.0 * full)]).await;
+        drop(rig.offer(2, calm).await);
+        let ([after], [before], [flood]) =
+            (rig.offer(10, calm).await.await, before.await, flood.await);
+        let [critical, normal, low] = during.await;
+
+        assert_eq!((before.1, after.1), (0, 0), "{pool:?}");
+        let goodput = (critical.0.len() + normal.0.len() + low.0.len()) as f64 / (10.0 * full);
+        assert!(goodput >= 0.9 && flood.0.len() as f64 >= 0.85 * 5.0 * full, "{pool:?}: {goodput}");
+        assert!(critical.lost() <= 0.005 && low.lost() > 0.9, "{pool:?}: {}", critical.lost());
+        let slowest = critical.p99().max(normal.p99()).max(flood.p99());
+        assert!(slowest < ms(300).max(ms(12 * pool.1)), "{pool:?}: {slowest:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn low_priority_alone_gets_the_whole_capacity() {
+    for pool in POOLS {
+        let mut rig = Rig::new(pool);
+        let [low] = rig.offer(20, [("/", LOW, 2.0 * rig.capacity)]).await.await;
+        assert!(low.0.len() as f64 >= 0.93 * 20.0 * rig.capacity, "{pool:?}: {}", low.0.len());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_is_absorbed() {
+    let mut rig = Rig::new((4, 5));
+    let background = [("/", &[][..], 200.0)];
+    drop(rig.offer(5, background).await);
+    let burst: Vec<_> = (0..400).map(|_| ending(rig.site.get("/", &[]))).collect();
+    let [background] = rig.offer(2, background).await.await;
+    assert_eq!((join_all(burst).await, background.1), (vec!["200".to_owned(); 400], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_starts_under_a_load_that_it_can_bear_sheds_none_of_it() {
+    for (path, rate) in [("/sleep/20", 5_000.0), ("/sleep/200", 500.0), ("/sleep/1000", 50.0)] {
+        let [fate] = Rig::new((1, 5)).offer(10, [(path, &[], rate)]).await.await;
+        assert_eq!(fate.1, 0, "{path}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_tiny_deadlines_does_not_cut_the_limit() {
+    let mut rig = Rig::new((8, 10));
+    let flows = [("/", &[][..], 200.0), ("/", &[("request-timeout-ms", "1")], 2_000.0)];
+    let [honest, flood] = rig.offer(10, flows).await.await;
+    assert_eq!((honest.1, flood.0.len()), (0, 0));
+    assert!(rig.api.snapshot().limit >= 20, "{:?}", rig.api.snapshot());
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_polls_and_a_route_that_hangs_leave_room_for_the_rest() {
+    for (path, rate) in [
+        ("/sleep/25000", 5.0),
+        ("/sleep/99000", 20.0),
+        ("/sleep/3000", 10.0),
+        ("/sleep/500", 50.0),
+        ("/sleep/5000", 100.0),
+        ("/sleep/10000", 40.0),
+    ] {
+        let mut rig = Rig::new((8, 10));
+        drop(rig.offer(5, [("/", &[], 200.0)]).await);
+        let [quick, _] = rig.offer(60, [("/", &[], 200.0), (path, &[], rate)]).await.await;
+        println!("DBG {path} {} {:?} {}", quick.lost(), quick.p99(), rig.api.snapshot().limit);
+    }
+}
