@@ -1,11 +1,13 @@
 //! A bulkhead as one downstream or inbound uses it.
 
+use std::time::Duration;
+
 use seawall_core::internal::sync::Mutex;
 use seawall_core::internal::{Issuer, Ticket};
 use seawall_core::{Priority, Rejected, Scope};
 use tokio::time::Instant;
 
-use crate::codel::{Codel, Pace};
+use crate::codel::{Advice, Codel, SHORT, TARGET, brief_wait};
 use crate::ledger::Ledger;
 use crate::limiter::Slot;
 use crate::mode::Switch;
@@ -74,20 +76,32 @@ impl Client {
     /// Under a lasting overload, a server keeps only a few waiters of each priority, and not for long.
     fn has_room(&self, ledger: &mut Ledger, queue: &mut QueueLimits, priority: Priority) -> bool {
         let (limiter, gauge) = (&self.bulkhead.0, &self.bulkhead.0.gauge);
-        // Until a round of calls has been answered, nothing shows that the limit is the capacity.
-        let (Some(codel), Some(baseline)) = (&self.codel, limiter.baseline()) else { return true };
-        let (pace, now, mut codel) =
-            (Pace::new(gauge.ceiling(), baseline), Instant::now(), codel.lock());
-        let is_overloaded = Priority::ALL
-            .map(|each| codel[each as usize].observe(ledger.ahead_of(gauge, each), pace, now));
-        if !is_overloaded[priority as usize] {
-            return true;
+        let Some(codel) = &self.codel else { return true };
+        let ((baseline, is_climbing), now, mut codel) =
+            (limiter.progress(), Instant::now(), codel.lock());
+        let advice = Priority::ALL.map(|each| {
+            codel[each as usize].observe(ledger.ahead_of(gauge, each, now), is_climbing, now)
+        });
+        match advice[priority as usize] {
+            Advice::Wait => {}
+            Advice::WaitBriefly => queue.wait = queue.wait.min(brief_wait(baseline)),
+            Advice::Shed => return false,
+            Advice::Trim => {
+                while ledger.ahead_of(gauge, priority, now).waiters > SHORT
+                    && ledger.shed_last(gauge, &[priority])
+                {}
+                return false;
+            }
         }
-        queue.wait = queue.wait.min(pace.interval);
-        while ledger.ahead_of(gauge, priority) > pace.short()
-            && ledger.shed_last(gauge, &[priority])
-        {}
-        ledger.ahead_of(gauge, priority) < pace.short()
+        true
+    }
+
+    /// A server's call has waited this long for its turn in the runtime, with its permit.
+    #[inline]
+    pub fn was_scheduled_after(&self, wait: Duration) {
+        if wait >= TARGET {
+            self.bulkhead.0.adapt(|controller| controller.note_busy_runtime());
+        }
     }
 
     /// Fills in the ticket of a call that holds `slot` and is sent now, if the limit learns from it.

@@ -1,41 +1,52 @@
 //! Tells a burst, which a queue should absorb, from a lasting overload, under which a long queue only
 //! adds delay. These rules are handed the time, and there is one copy of them for each priority.
 //!
-//! As in CoDel, a queue is bad if it does not empty for an interval. CoDel alone would also shed a
-//! large burst that is draining well, so the queue must first be seen to grow.
+//! As in CoDel, a queue is bad if its waiters are late, and it does not empty for an interval. CoDel
+//! alone would also shed a large burst that is draining well, so the queue must first fail to shrink.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// An interval is this many times the latency with no queue, and at least the second.
-const BASELINES: u32 = 5;
-const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(100);
 
-/// A short queue is as long as the limit, so that it takes about one latency, and at least this.
-const LEAST_SHORT: usize = 8;
+/// A queue whose first waiter has waited less than this does no harm, however long it is.
+pub(crate) const TARGET: Duration = Duration::from_millis(25);
 
-/// A long one has this many more. At 0.7 of capacity, one arrival in thousands finds so many.
-const CHANCE: usize = 16;
+/// Nor does one of this length. It keeps the server busy while the next requests arrive.
+pub(crate) const SHORT: usize = 8;
 
-/// An overload is over after this many intervals with no sign of it.
-const MEMORY: u32 = 5;
+/// At 0.7 of capacity, about one arrival in thousands finds this many waiting.
+const LONG: usize = 24;
 
-/// What the rules go by, besides the queue.
+/// A long queue gets an interval in which its burst may still be arriving. Then it must shrink in
+/// each of these.
+const DRAIN_CHECK: Duration = Duration::from_millis(50);
+
+/// An overload is over after this long with no sign of it.
+const MEMORY: Duration = Duration::from_millis(500);
+
+/// What an arrival finds ahead of it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pace {
-    pub(crate) limit: usize,
-    pub(crate) interval: Duration,
+pub(crate) struct Ahead {
+    pub(crate) waiters: usize,
+    pub(crate) longest_wait: Duration,
 }
 
-impl Pace {
-    pub(crate) fn new(limit: usize, baseline: Duration) -> Self {
-        Self { limit, interval: baseline.saturating_mul(BASELINES).max(LEAST_INTERVAL) }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Advice {
+    /// It may use the whole queue.
+    Wait,
+    /// It may wait [briefly](brief_wait).
+    WaitBriefly,
+    Shed,
+    /// It is shed, and so are the newest waiters, until the queue is short.
+    Trim,
+}
 
-    pub(crate) fn short(&self) -> usize {
-        self.limit.max(LEAST_SHORT)
-    }
+/// How long a call may wait under an overload, given the latency with no queue.
+pub(crate) fn brief_wait(baseline: Duration) -> Duration {
+    baseline.saturating_mul(2).max(INTERVAL)
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,32 +60,38 @@ pub(crate) struct Codel {
 enum State {
     #[default]
     Short,
-    /// With the length and the limit at that time. The first interval has none, as a burst is still arriving.
-    Long(Instant, Option<(usize, usize)>),
+    /// With when to look again, and its length at the last look.
+    Long(Instant, Option<usize>),
     /// With when that last showed.
     Overloaded(Instant),
 }
 
 impl Codel {
-    /// A call has found no permit free, and `ahead` waiters. Returns whether to keep the queue short.
-    pub(crate) fn observe(&mut self, ahead: usize, pace: Pace, now: Instant) -> bool {
-        let was_empty = *self.was_empty.insert(self.was_empty.filter(|_| ahead > 0).unwrap_or(now));
-        let (busy, memory) = (now - was_empty, pace.interval.saturating_mul(MEMORY));
-        let is_standing = busy >= pace.interval;
-        self.state = match self.state {
-            State::Overloaded(seen) if now - seen >= memory && busy < memory => State::Short,
-            State::Overloaded(_) if is_standing && ahead >= pace.short() => State::Overloaded(now),
-            State::Overloaded(seen) => State::Overloaded(seen),
-            _ if ahead < pace.short() + CHANCE => State::Short,
-            State::Short => State::Long(now, None),
-            State::Long(since, _) if now - since < pace.interval => self.state,
-            // A limit that is climbing has not found the capacity yet.
-            State::Long(_, Some((length, limit))) if ahead >= length && pace.limit < 2 * limit => {
-                State::Overloaded(now)
+    /// A call has found no permit free. A limit that `is_climbing` has not found the capacity yet.
+    pub(crate) fn observe(&mut self, ahead: Ahead, is_climbing: bool, now: Instant) -> Advice {
+        let Ahead { waiters, longest_wait } = ahead;
+        let busy =
+            now - *self.was_empty.insert(self.was_empty.filter(|_| waiters > 0).unwrap_or(now));
+        let is_late = waiters >= SHORT && longest_wait >= TARGET;
+        let (state, advice) = match self.state {
+            State::Overloaded(seen) if now - seen >= MEMORY && busy < MEMORY => {
+                (State::Short, Advice::Wait)
             }
-            State::Long(..) => State::Long(now, Some((ahead, pace.limit))),
+            State::Overloaded(_) if busy < INTERVAL => (self.state, Advice::WaitBriefly),
+            State::Overloaded(_) if is_late => (State::Overloaded(now), Advice::Shed),
+            State::Overloaded(_) => (self.state, Advice::WaitBriefly),
+            _ if waiters < LONG => (State::Short, Advice::Wait),
+            State::Short => (State::Long(now + INTERVAL, None), Advice::Wait),
+            State::Long(look, _) if now < look => (self.state, Advice::Wait),
+            State::Long(_, Some(before))
+                if waiters >= before && is_late && !is_climbing =>
+            {
+                (State::Overloaded(now), Advice::Trim)
+            }
+            State::Long(..) => (State::Long(now + DRAIN_CHECK, Some(waiters)), Advice::Wait),
         };
-        is_standing && matches!(self.state, State::Overloaded(_))
+        self.state = state;
+        advice
     }
 }
 
@@ -82,52 +99,52 @@ impl Codel {
 mod tests {
     use super::*;
 
-    /// Which of the arrivals, one in each 50 ms, are told that the queue is to be short.
-    fn shortened(arrivals: impl IntoIterator<Item = (usize, usize)>) -> String {
+    /// The advice to arrivals that come each 50 ms, and find these waiters, of whom the first is so late.
+    fn advice(lengths: &[usize], longest_wait: Duration, is_climbing: bool) -> String {
         let (mut codel, start) = (Codel::default(), Instant::now());
-        let judge = |(step, (ahead, limit))| {
-            let now = start + Duration::from_millis(50) * step as u32;
-            if codel.observe(ahead, Pace::new(limit, Duration::ZERO), now) { '#' } else { '.' }
+        let judge = |(step, &waiters)| {
+            let now = start + Duration::from_millis(50) * step;
+            match codel.observe(Ahead { waiters, longest_wait }, is_climbing, now) {
+                Advice::Wait => '.',
+                Advice::WaitBriefly => 'b',
+                Advice::Shed => 's',
+                Advice::Trim => 'T',
+            }
         };
-        arrivals.into_iter().enumerate().map(judge).collect()
+        (0..).zip(lengths).map(judge).collect()
     }
 
-    fn at_limit_4(lengths: &[usize]) -> String {
-        shortened(lengths.iter().map(|&ahead| (ahead, 4)))
+    fn when_late(lengths: &[usize]) -> String {
+        advice(lengths, TARGET, false)
     }
 
     #[test]
-    fn a_long_queue_that_grows_for_two_intervals_is_an_overload() {
-        assert_eq!(at_limit_4(&[0, 24, 30, 40, 50, 60, 8, 7]), ".....###");
-        assert_eq!(at_limit_4(&[23; 8]), "........");
+    fn a_long_queue_that_does_not_shrink_is_an_overload() {
+        assert_eq!(when_late(&[0, 24, 30, 40, 50, 8, 7]), "....Tsb");
+        assert_eq!(when_late(&[0, 100, 100, 100, 100]), "....T");
+        assert_eq!(when_late(&[23; 8]), "........");
     }
 
     #[test]
     fn a_burst_that_drains_is_not() {
-        assert_eq!(at_limit_4(&[0, 24, 500, 490, 480, 470, 460, 450]), "........");
+        assert_eq!(when_late(&[0, 24, 500, 400, 380, 379, 300]), ".......");
     }
 
     #[test]
-    fn nor_is_a_queue_behind_a_limit_that_is_doubling() {
-        let limits = [4, 4, 4, 4, 8, 8, 16, 16, 16, 16];
-        assert_eq!(shortened((100..).zip(limits)), "........##");
+    fn nor_is_a_queue_that_moves_quickly_or_is_behind_a_climbing_limit() {
+        assert_eq!(advice(&[500; 6], TARGET / 2, false), "......");
+        assert_eq!(advice(&[500; 6], TARGET, true), "......");
     }
 
     #[test]
     fn a_queue_that_has_emptied_may_be_long_for_one_interval() {
-        assert_eq!(at_limit_4(&[30, 30, 30, 30, 30, 0, 30, 30]), "....#..#");
+        assert_eq!(when_late(&[30, 30, 30, 30, 0, 30, 30]), "...Tbbs");
     }
 
     #[test]
     fn an_overload_is_forgotten_unless_the_queue_goes_on_standing() {
-        let then = |lengths: [usize; 12]| at_limit_4(&[&[30; 5][..], &lengths].concat());
-        assert_eq!(then([0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 9, 9]), "....#............");
-        assert_eq!(then([1; 12]), "....#############");
-    }
-
-    #[test]
-    fn a_slow_handler_has_a_long_interval_and_a_high_limit_a_long_queue() {
-        let pace = Pace::new(50, Duration::from_millis(200));
-        assert_eq!((pace.interval, pace.short()), (Duration::from_secs(1), 50));
+        let then = |lengths: [usize; 12]| when_late(&[&[30; 4][..], &lengths].concat());
+        assert_eq!(then([0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 9, 9]), "...Tbbbbbbbbb...");
+        assert_eq!(then([1; 12]), "...Tbbbbbbbbbbbb");
     }
 }

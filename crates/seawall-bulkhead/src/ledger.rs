@@ -10,7 +10,9 @@ use hashlink::{DefaultHashBuilder, LinkedHashMap, LinkedHashSet};
 use seawall_core::Priority;
 use seawall_core::internal::sync::Mutex;
 use seawall_core::internal::{WatcherId, Watchers, wake};
+use tokio::time::Instant;
 
+use crate::codel::Ahead;
 use crate::gauge::{Gauge, MAX_IN_FLIGHT, WAITING, WATCHED};
 use crate::line::{Line, WaiterId};
 
@@ -98,11 +100,16 @@ impl Ledger {
     }
 
     pub(crate) fn waiting(&self, gauge: &Gauge) -> usize {
-        self.ahead_of(gauge, Priority::Low)
+        self.line(gauge).map_or(0, |line| line.ahead_of(Priority::Low))
     }
 
-    pub(crate) fn ahead_of(&self, gauge: &Gauge, priority: Priority) -> usize {
-        self.line(gauge).map_or(0, |line| line.ahead_of(priority))
+    pub(crate) fn ahead_of(&self, gauge: &Gauge, priority: Priority, now: Instant) -> Ahead {
+        let line = self.line(gauge);
+        let earliest = line.and_then(|line| line.earliest(priority)).unwrap_or(now);
+        Ahead {
+            waiters: line.map_or(0, |line| line.ahead_of(priority)),
+            longest_wait: now - earliest,
+        }
     }
 
     pub(crate) fn has_room(&self, gauge: &Gauge) -> bool {
@@ -131,13 +138,24 @@ impl Ledger {
         self.tell_watchers(gauge);
     }
 
-    pub(crate) fn join(&mut self, bulkhead: Member, priority: Priority, is_new: bool) -> WaiterId {
+    pub(crate) fn join(
+        &mut self,
+        bulkhead: Member,
+        priority: Priority,
+        is_new: bool,
+        now: Instant,
+    ) -> WaiterId {
         let (waiting, gauge) = (self.waiting.get_or_insert_default(), (*bulkhead).as_ref());
         waiting.ids_issued += 1;
         let waiter = WaiterId { is_new, number: waiting.ids_issued };
         waiting.waiters.insert(waiter, WaiterState::Waiting(None));
         let new_line = || Queue { bulkhead: Arc::clone(&bulkhead), waiters: Line::default() };
-        waiting.lines.entry(id(gauge)).or_insert_with(new_line).waiters.insert(waiter, priority);
+        waiting
+            .lines
+            .entry(id(gauge))
+            .or_insert_with(new_line)
+            .waiters
+            .insert(waiter, priority, now);
         gauge.set(WAITING, true);
         // A permit that was freed just before the flag was set did not come by way of this lock.
         self.serve(gauge);
@@ -147,9 +165,9 @@ impl Ledger {
     /// Moves a waiter that is still in line to where it would be had it joined with `priority`.
     pub(crate) fn reorder(&mut self, gauge: &Gauge, waiter: WaiterId, priority: Priority) {
         if let Some(queue) = self.waiting.as_mut().and_then(|it| it.lines.get_mut(&id(gauge)))
-            && queue.waiters.remove(waiter)
+            && let Some(joined) = queue.waiters.remove(waiter)
         {
-            queue.waiters.insert(waiter, priority);
+            queue.waiters.insert(waiter, priority, joined);
         }
     }
 

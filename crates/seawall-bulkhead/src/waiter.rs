@@ -71,7 +71,7 @@ impl Admission {
                     && (asking != Asking::ForAPlace && ledger.waiting(gauge) < length
                         || may_displace
                             && ledger.shed_last(gauge, &Priority::ALL[..priority as usize]));
-            has_place.then(|| ledger.join(bulkhead.clone(), priority, is_new))
+            has_place.then(|| ledger.join(bulkhead.clone(), priority, is_new, Instant::now()))
         };
         let may_wait = (length > 0 || !is_new) && !shadow;
         let Some(id) = may_wait.then(|| bulkhead.with_ledger(join)).flatten() else {

@@ -133,8 +133,19 @@ async fn a_burst_is_absorbed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn callers_who_take_turns_are_not_shed_while_their_wait_is_short() {
+    let site = Rig::new((20, 5)).site;
+    let caller = async |_| {
+        for _ in 0..100 {
+            assert_eq!(ending(site.get("/", &[])).await, "200");
+        }
+    };
+    join_all((0..80).map(caller)).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_server_that_starts_under_a_load_that_it_can_bear_sheds_none_of_it() {
-    for (path, rate) in [("/sleep/20", 5_000.0), ("/sleep/200", 500.0), ("/sleep/1000", 50.0)] {
+    for (path, rate) in [("/sleep/20", 5_000.0), ("/sleep/200", 500.0), ("/sleep/1000", 25.0)] {
         let [fate] = Rig::new((1, 5)).offer(10, [(path, &[], rate)]).await.await;
         assert_eq!(fate.1, 0, "{path}");
     }

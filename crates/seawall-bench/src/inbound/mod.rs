@@ -30,6 +30,9 @@ pub(crate) struct Options {
     /// Run only these trials
     #[arg(long, value_delimiter = ',')]
     trial: Vec<Trial>,
+    /// Give each server 3 s of calm load first
+    #[arg(long)]
+    warm: bool,
     /// Call over one HTTP/2 connection
     #[arg(long)]
     http2: bool,
@@ -91,8 +94,10 @@ async fn play(
 ) -> Result<(String, bool), BoxError> {
     let (time, mut caller) =
         (Duration::from_secs(options.seconds), Caller::new(server.address, options)?);
-    // Its own limit is out of the way, so that only its breaker is on trial.
-    let downstream = Downstream::builder("api").limit(usize::MAX).build()?;
+    if options.warm {
+        caller.offer(Duration::from_secs(3), [(Normal, CALM * capacity), (Low, 0.0)]).await.await?;
+    }
+    let downstream = Downstream::new("api");
     caller.downstream = (trial == Trial::Downstream).then(|| downstream.clone());
     let offer = async |rest, load: f64, critical: f64| {
         caller

@@ -38,8 +38,9 @@ use self::hung::Unanswered;
 pub(crate) struct Adaptive {
     controller: Mutex<Controller>,
     limit: AtomicUsize,
-    /// Never, until it has one.
+    /// Zero, until it has one.
     baseline: AtomicTime,
+    is_climbing: AtomicBool,
     /// Whether a round is taking calls.
     is_sampling: AtomicBool,
     /// The controller is told when this many more calls that are in no round have answered.
@@ -60,8 +61,9 @@ impl Adaptive {
     fn new(controller: Controller) -> Self {
         Self {
             limit: AtomicUsize::new(controller.limit(0)),
+            is_climbing: AtomicBool::new(controller.is_climbing()),
             controller: Mutex::new(controller),
-            baseline: AtomicTime::new(Time::NEVER),
+            baseline: AtomicTime::new(Time::ZERO),
             is_sampling: AtomicBool::new(true),
             countdown: AtomicI64::new(0),
             held_back: AtomicU32::new(0),
@@ -75,8 +77,8 @@ impl Adaptive {
         self.limit.load(Relaxed)
     }
 
-    pub(crate) fn baseline(&self) -> Option<Duration> {
-        Some(self.baseline.get()).filter(|&it| it != Time::NEVER).map(|it| it.since(Time::ZERO))
+    pub(crate) fn progress(&self) -> (Duration, bool) {
+        (self.baseline.get().since(Time::ZERO), self.is_climbing.load(Relaxed))
     }
 
     /// Fills in the ticket of a call that starts now.
@@ -142,7 +144,8 @@ impl Adaptive {
 
         self.is_sampling.store(controller.is_sampling(), Relaxed);
         self.due.set(controller.due());
-        self.baseline.set(controller.baseline().map_or(Time::NEVER, |it| Time::ZERO + it));
+        self.baseline.set(Time::ZERO + controller.baseline().unwrap_or_default());
+        self.is_climbing.store(controller.is_climbing(), Relaxed);
         if let Some(answers) = controller.take_countdown() {
             self.countdown.store(answers.into(), Relaxed);
         }

@@ -122,10 +122,10 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     *stage = Stage::Admitted;
                     return yield_now(cx);
                 }
-                Stage::Admitted if is_over(&terms) => {
-                    return Poll::Ready(Err(attempt.downstream().0.too_late(&terms)));
+                Stage::Admitted => {
+                    attempt.as_mut().permits().begin(&terms)?;
+                    *stage = Stage::Running;
                 }
-                Stage::Admitted => *stage = Stage::Running,
                 Stage::Returning(waiter) => break ready!(waiter.as_mut().poll(cx))?,
                 // Only while it is awaited does a handler run with no permit, so that its timers work.
                 Stage::Uploading if !attempt.as_mut().permits().awaits_upload(None) => {
@@ -175,6 +175,16 @@ fn yield_now<T>(cx: &mut Context<'_>) -> Poll<T> {
 }
 
 impl Permits {
+    /// Its turn has come, after the yield.
+    fn begin(&self, terms: &Terms) -> Result<(), Rejected> {
+        let (parts, now) = (&self.downstream.0, Instant::now());
+        self.sent.iter().for_each(|sent| parts.bulkhead.was_scheduled_after(now - sent.at));
+        match terms.scope.deadline() {
+            Some(deadline) if deadline <= now => Err(parts.too_late(terms)),
+            _ => Ok(()),
+        }
+    }
+
     fn awaits_upload(&self, observer: Option<&Waker>) -> bool {
         let upload = self.request.as_ref().and_then(|request| request.upload.as_ref());
         upload.is_some_and(|upload| upload.observe(observer))

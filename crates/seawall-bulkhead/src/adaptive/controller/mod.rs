@@ -96,6 +96,16 @@ impl Controller {
         self.is_for_server = true;
     }
 
+    /// A call that had its permit waited long for a thread, which is a queue beyond doubt.
+    pub(crate) fn note_busy_runtime(&mut self) {
+        self.steering.note_queue();
+    }
+
+    /// Whether the limit doubles with each round, and has room to.
+    pub(super) fn is_climbing(&self) -> bool {
+        self.dip.is_none() && self.steering.is_doubling() && self.limit(0) < self.bounds().max
+    }
+
     /// Goes on learning from `limit`.
     pub(crate) fn set_limit(&mut self, limit: usize) {
         self.steering.restart(limit as f64);
@@ -122,9 +132,11 @@ impl Controller {
         if self.now >= self.generation_began + self.generation() {
             self.generation_began = self.now;
             let patience = self.at_least(GENERATION).saturating_mul(GENERATIONS - 1);
-            let is_waiting = self.rests_until.is_none() && self.round.has_open_calls();
-            if age() && is_waiting && self.round.began + patience <= self.now {
+            let is_waiting = age() && self.rests_until.is_none() && self.round.has_open_calls();
+            if is_waiting && self.round.began + patience <= self.now {
                 self.close_round();
+            } else if is_waiting && self.has_only_long_calls_left() {
+                self.close_without_open_calls();
             }
         }
         if self.now >= self.schedule.next_look()
@@ -153,7 +165,7 @@ impl Controller {
     pub(super) fn counted_down(&mut self) {
         if self.rests_until.is_some() {
             self.begin_round(None);
-        } else if !self.round.is_tagging() {
+        } else if !self.round.is_tagging() && !self.is_for_server {
             self.close_round();
         }
     }
@@ -190,7 +202,9 @@ impl Controller {
                     return self.begin_round(None);
                 }
                 self.round.end(end, started, ticket.in_flight as usize, self.now);
-                if self.round.is_over() {
+                if self.round.is_over() && self.is_for_server {
+                    self.close_without_open_calls();
+                } else if self.round.is_over() {
                     self.close_round();
                 }
             }
@@ -200,6 +214,20 @@ impl Controller {
             }
             _ => {}
         }
+    }
+
+    fn has_only_long_calls_left(&self) -> bool {
+        let long = self.generation().saturating_mul(GENERATIONS - 1).as_secs_f64();
+        self.is_for_server
+            && self.now < self.is_quick_until
+            && !self.round.is_tagging()
+            && self.round.open_age(self.now) >= long
+    }
+
+    /// A server's longest calls say nothing of how the rest are doing.
+    fn close_without_open_calls(&mut self) {
+        self.round.withdraw_open_calls();
+        self.close_round();
     }
 
     fn close_round(&mut self) {

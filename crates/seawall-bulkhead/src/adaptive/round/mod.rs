@@ -180,6 +180,17 @@ impl Round {
         self.open > 0
     }
 
+    /// Their mean age, in seconds.
+    pub(super) fn open_age(&self, now: Time) -> f64 {
+        // A call that uploaded ends with a later start than it began with, so the sum can be too low.
+        now.since(self.began).as_secs_f64()
+            - self.open_starts.max(0.0) / f64::from(self.open.max(1))
+    }
+
+    pub(super) fn withdraw_open_calls(&mut self) {
+        self.withdrawn += std::mem::take(&mut self.open);
+    }
+
     pub(super) fn is_over(&self) -> bool {
         !self.tagging && self.has_mostly_ended()
     }
@@ -216,9 +227,7 @@ impl Round {
     fn latency(&self, stragglers: u32, now: Time) -> Option<Latency> {
         let Moments { count, y, yy, .. } = self.samples;
         let stragglers = f64::from(stragglers);
-        // A call that uploaded ends with a later start than it began with, so the sum can be too low.
-        let start = self.open_starts.max(0.0) / f64::from(self.open.max(1));
-        let age = now.since(self.began).as_secs_f64() - start;
+        let age = self.open_age(now);
         let all = count + stragglers;
         let mean = ((y + stragglers * age) / all).max(LEAST_LATENCY);
         let variance = ((yy + stragglers * age * age) / all - mean * mean).max(0.0);

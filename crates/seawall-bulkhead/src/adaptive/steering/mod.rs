@@ -51,6 +51,8 @@ pub(super) struct Steering {
     /// The last round, if it held calls back.
     shedding: Option<Point>,
     doubling: bool,
+    /// Whether a queue has been seen directly since the last round was judged.
+    has_seen_queue: bool,
     calm_rounds: u32,
     bad_rounds: u32,
     /// The standard deviation of latency as a share of its mean, over the last few rounds.
@@ -69,6 +71,7 @@ impl Steering {
             trusted: f64::INFINITY,
             shedding: None,
             doubling: true,
+            has_seen_queue: false,
             calm_rounds: 0,
             bad_rounds: 0,
             spread: 0.0,
@@ -83,6 +86,14 @@ impl Steering {
 
     pub(super) fn baseline(&self) -> Option<Duration> {
         self.baseline.as_ref().map(Baseline::duration)
+    }
+
+    pub(super) fn is_doubling(&self) -> bool {
+        self.doubling
+    }
+
+    pub(super) fn note_queue(&mut self) {
+        (self.has_seen_queue, self.doubling, self.calm_rounds) = (true, false, 0);
     }
 
     pub(super) fn usual_successes(&self) -> f64 {
@@ -129,6 +140,10 @@ impl Steering {
         baseline.observe(latency, is_limited);
         self.shedding = is_limited.then_some(point);
 
+        // A baseline that no dip has checked may have that queue in it.
+        if std::mem::take(&mut self.has_seen_queue) && is_limited && self.trusted.is_infinite() {
+            return Some(Dip::before_a_cut(point, f64::INFINITY));
+        }
         if self.fails_more_than_usual(stats) {
             self.bad_rounds += 1;
             return (self.bad_rounds > 1).then(|| Dip::before_a_cut(point, 1.0));
