@@ -1,11 +1,12 @@
 use std::pin::Pin;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 
 use loom::cell::Cell;
 use loom::future::block_on;
 use seawall::future::Acquire;
-use seawall::{Boxed, Bulkhead, BulkheadLayer, Pool, Reason};
+use seawall::{Boxed, Bulkhead, BulkheadLayer, Pool, Priority, Reason, Scope};
 use tower::Layer;
 
 use crate::{Stuck, explore, poll_once, race, rejection};
@@ -60,6 +61,27 @@ fn a_waiter_leaving_as_a_permit_arrives_passes_it_on() {
         assert_eq!(bulkhead.in_flight(), 1);
         drop(permit);
         assert_eq!((bulkhead.in_flight(), bulkhead.snapshot().waiting), (0, 0));
+    });
+}
+
+#[test]
+fn a_waiter_displaced_as_a_permit_arrives_is_granted_or_shed_and_never_both() {
+    explore(|| {
+        let bulkhead = Bulkhead::new("maps", 1);
+        let permit = bulkhead.try_acquire().unwrap();
+        let normal = in_line(&bulkhead);
+        let arrive = || {
+            let critical = Scope::new().priority(Priority::Critical);
+            let mut critical = Box::pin(critical.run(bulkhead.acquire(1, Duration::MAX)));
+            let polled = poll_once(critical.as_mut());
+            (critical, polled)
+        };
+        let ((), (critical, polled)) = race(|| drop(permit), arrive);
+        assert_eq!(bulkhead.in_flight(), 1);
+        let normal = block_on(normal).map(drop);
+        assert_eq!(normal.is_ok(), bulkhead.snapshot().rejected_full == 0);
+        let critical = if let Poll::Ready(it) = polled { it } else { block_on(critical) };
+        assert_eq!((critical.is_ok(), bulkhead.in_flight()), (true, 1));
     });
 }
 

@@ -83,9 +83,7 @@ impl Codel {
             _ if waiters < LONG => (State::Short, Advice::Wait),
             State::Short => (State::Long(now + INTERVAL, None), Advice::Wait),
             State::Long(look, _) if now < look => (self.state, Advice::Wait),
-            State::Long(_, Some(before))
-                if waiters >= before && is_late && !is_climbing =>
-            {
+            State::Long(_, Some(before)) if waiters >= before && is_late && !is_climbing => {
                 (State::Overloaded(now), Advice::Trim)
             }
             State::Long(..) => (State::Long(now + DRAIN_CHECK, Some(waiters)), Advice::Wait),

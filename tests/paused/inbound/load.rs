@@ -172,7 +172,10 @@ async fn long_polls_and_a_route_that_hangs_leave_room_for_the_rest() {
     ] {
         let mut rig = Rig::new((8, 10));
         drop(rig.offer(5, [("/", &[], 200.0)]).await);
-        let [quick, _] = rig.offer(60, [("/", &[], 200.0), (path, &[], rate)]).await.await;
-        println!("DBG {path} {} {:?} {}", quick.lost(), quick.p99(), rig.api.snapshot().limit);
+        let flows = [("/", &[][..], 200.0), (path, &[], rate)];
+        let (onset, later) = (rig.offer(20, flows).await, rig.offer(40, flows).await);
+        let ([onset, _], [later, _]) = (onset.await, later.await);
+        // A sudden crowd of them may cost under a second's requests, before they are known to be long.
+        assert!(onset.1 < 200 && later.1 == 0, "{path}: lost {} and {}", onset.1, later.1);
     }
 }

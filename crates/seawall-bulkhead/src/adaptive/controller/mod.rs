@@ -161,11 +161,14 @@ impl Controller {
         }
     }
 
-    /// Either the rest is over, or later calls have overtaken what is left of the round.
+    /// Either the rest is over, or later calls have overtaken what is left of the round. A server
+    /// hears of every answer, because its generations are short and pass only when it is told the time.
     pub(super) fn counted_down(&mut self) {
         if self.rests_until.is_some() {
             self.begin_round(None);
-        } else if !self.round.is_tagging() && !self.is_for_server {
+        } else if self.is_for_server {
+            self.countdown = Some(1);
+        } else if !self.round.is_tagging() {
             self.close_round();
         }
     }
@@ -175,7 +178,8 @@ impl Controller {
         if self.is_sampling() {
             let in_flight = in_flight.max(1);
             self.round.admit(in_flight, self.now);
-            self.countdown = Some(self.round.overtaken_after().unwrap_or(0));
+            let overtaken_after = self.round.overtaken_after().unwrap_or(0);
+            self.countdown = Some(if self.is_for_server { 1 } else { overtaken_after });
             (ticket.period, ticket.in_flight) = (self.number, in_flight as u32);
             ticket.stopwatch = Stopwatch::Running(self.now);
         }
@@ -246,7 +250,8 @@ impl Controller {
         self.begin_round(next);
 
         let is_short = lasted < SHORT_ROUND;
-        if next.is_none() && (is_short || self.steering.is_roomy(&stats)) {
+        let is_roomy = !self.is_for_server && self.steering.is_roomy(&stats);
+        if next.is_none() && (is_short || is_roomy) {
             let rest = if is_short { REST_WHEN_SHORT } else { REST_WHEN_ROOMY };
             self.rests_until = Some(self.now + SHORT_ROUND);
             self.countdown = Some(stats.calls.saturating_mul(rest));
