@@ -5,7 +5,9 @@ use std::process::{Command, Stdio};
 
 use axum::Router;
 use http::Method;
-use seawall::{Boxed, Downstream, Outcome, Override, Pool, Registry, State, Trip};
+use seawall::{
+    Axum, Boxed, Downstream, Inbound, Outcome, Override, Pool, Priority, Registry, State, Trip,
+};
 use seawall_admin::Admin;
 use seawall_tests::{HOUR, Logs, record, reqwest_client, serve};
 use serde_json::{Value, json};
@@ -70,6 +72,14 @@ impl Site {
         (0..2).for_each(|_| record(self.maps.breaker(), Outcome::Failure));
         self.maps.run(Boxed::new(), async { "7".parse::<u8>() }).await.unwrap_err();
 
+        let api = Inbound::builder(AWKWARD).limit(9).build().unwrap();
+        self.registry.add_inbound(&api).unwrap();
+        let layer = api.layer(Axum::new()).priority(|_| Priority::High);
+        let url = serve(Router::new().route("/", axum::routing::get("hello")).layer(layer)).await;
+        for millis in ["9000", "9000", "0"] {
+            reqwest_client().get(&url).header("request-timeout-ms", millis).send().await.unwrap();
+        }
+
         let awkward = Downstream::new(AWKWARD);
         self.registry.add(&awkward).unwrap();
         self.registry
@@ -103,6 +113,19 @@ async fn the_json_has_each_state_load_and_trip() {
 }
 
 #[tokio::test]
+async fn the_json_has_each_inbound_by_priority() {
+    let site = Site::start("").await;
+    let _in_use = site.use_everything().await;
+    let [api]: [Value; 1] = serde_json::from_str(&site.get("/inbounds").await).unwrap();
+    let fields = ["name", "limit", "adaptive", "mode"].map(|field| &api[field]);
+    assert_eq!(json!(fields), json!([AWKWARD, 9, false, "enforce"]));
+    let totals =
+        json!({"served": 2, "failed": 0, "timed_out": 0, "shed": 0, "expired": 1, "cancelled": 0});
+    assert_eq!((&api["totals"], &api["priorities"]["high"]), (&totals, &totals));
+    assert_eq!(api["priorities"]["normal"]["served"], 0);
+}
+
+#[tokio::test]
 async fn the_metrics_cover_it_all_and_cap_the_keys() {
     let site = Site::start("").await;
     let _in_use = site.use_everything().await;
@@ -120,6 +143,10 @@ async fn the_metrics_cover_it_all_and_cap_the_keys() {
         r#"seawall_limit{downstream="maps"} 2"#,
         r#"seawall_retries_total{downstream="maps",outcome="allowed"} 0"#,
         r#"seawall_fallbacks_total{downstream="maps",outcome="answered"} 0"#,
+        r#"seawall_rejections_total{downstream="maps",reason="deadline_passed"} 0"#,
+        r#"seawall_inbound_requests_total{inbound="@",priority="high",outcome="served"} 2"#,
+        r#"seawall_inbound_requests_total{inbound="@",priority="high",outcome="expired"} 1"#,
+        r#"seawall_inbound_limit{inbound="@"} 9"#,
         r#"seawall_pool_limit{pool="outbound"} 7"#,
         r#"seawall_keys{downstream="@",state="closed"} 503"#,
         r#"seawall_override{downstream="@",key="@",state="open"} 1"#,

@@ -6,6 +6,8 @@ mod blame_grpc;
 mod clients;
 mod downstream;
 mod grpc;
+mod inbound;
+mod inbound_grpc;
 mod keyed;
 mod middleware;
 mod resending;

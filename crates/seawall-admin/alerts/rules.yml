@@ -1,4 +1,4 @@
-# Prometheus alert rules for Seawall's metrics. Each fires for one instance's downstream, or one of its keys.
+# Prometheus alert rules for Seawall's metrics. Each fires for one instance's inbound, downstream or key.
 groups:
   - name: seawall
     rules:
@@ -66,3 +66,14 @@ groups:
           severity: warning
         annotations:
           summary: "Over half of the answers for {{ $labels.downstream }} come from its fallback."
+
+      # Low priority is there to be shed, so it is left out.
+      - alert: SeawallShedding
+        expr: |
+          sum without (outcome) (rate(seawall_inbound_requests_total{outcome="shed",priority!="low"}[5m]))
+          / sum without (outcome) (rate(seawall_inbound_requests_total[5m])) > 0.05
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.inbound }} is shedding over 5% of its requests of {{ $labels.priority }} priority."

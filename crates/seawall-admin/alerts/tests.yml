@@ -102,3 +102,20 @@ tests:
             exp_annotations: { summary: Over half of the answers for maps come from its fallback. }
           - exp_labels: { downstream: hosts, severity: warning }
             exp_annotations: { summary: Over half of the answers for hosts come from its fallback. }
+
+  - name: shedding
+    interval: 1m
+    input_series:
+      - { series: 'seawall_inbound_requests_total{inbound="maps",priority="normal",outcome="shed"}', values: "0+10x15" }
+      - { series: 'seawall_inbound_requests_total{inbound="maps",priority="normal",outcome="served"}', values: "0+90x15" }
+      - { series: 'seawall_inbound_requests_total{inbound="maps",priority="low",outcome="shed"}', values: "0+900x15" }
+      - { series: 'seawall_inbound_requests_total{inbound="maps",priority="critical",outcome="shed"}', values: "0+1x15" }
+      - { series: 'seawall_inbound_requests_total{inbound="maps",priority="critical",outcome="served"}', values: "0+99x15" }
+      - { series: 'seawall_inbound_requests_total{inbound="maps",priority="high",outcome="shed"}', values: "0x15" }
+    alert_rule_test:
+      - { alertname: SeawallShedding, eval_time: 4m, exp_alerts: [] }
+      - alertname: SeawallShedding
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { inbound: maps, priority: normal, severity: warning }
+            exp_annotations: { summary: maps is shedding over 5% of its requests of normal priority. }

@@ -18,6 +18,7 @@
 //! | `GET /` | The dashboard. |
 //! | `GET /metrics` | Prometheus text. |
 //! | `GET /downstreams` | Each downstream's state, load and totals, in JSON. |
+//! | `GET /inbounds` | Each inbound's load and totals, in JSON. |
 //! | `PUT /downstreams/{name}/override` | Takes `{"state": "open"}` or `"closed"`, and an optional `"for": "10m"`. |
 //! | `DELETE /downstreams/{name}/override` | Clears the override. |
 //!
@@ -25,6 +26,7 @@
 #![forbid(unsafe_code)]
 
 mod dashboard;
+mod inbound;
 mod metrics;
 mod overrides;
 mod problem;

@@ -10,6 +10,7 @@ use axum::{Json, Router, middleware};
 use prometheus_client::encoding::prometheus_text;
 use seawall::Registry;
 
+use crate::inbound::InboundStatus;
 use crate::problem::Problem;
 use crate::status::Status;
 use crate::{Metrics, dashboard, overrides};
@@ -47,6 +48,7 @@ impl Admin {
             .route("/metrics", get(metrics).with_state(Metrics::new(&self.registry)))
             .route("/downstreams", get(downstreams))
             .route("/downstreams/{name}/override", put(overrides::set).delete(overrides::clear))
+            .route("/inbounds", get(inbounds))
             .method_not_allowed_fallback(async || {
                 Problem(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
             })
@@ -72,6 +74,10 @@ async fn metrics(State(metrics): State<Metrics>) -> impl IntoResponse {
 
 async fn downstreams(State(Admin { registry, .. }): State<Admin>) -> Json<Vec<Status>> {
     Json(registry.downstreams().iter().map(|it| Status::of(&registry, it)).collect())
+}
+
+async fn inbounds(State(Admin { registry, .. }): State<Admin>) -> Json<Vec<InboundStatus>> {
+    Json(registry.inbounds().iter().map(InboundStatus::of).collect())
 }
 
 async fn never_cached(response: Response) -> impl IntoResponse {

@@ -1,8 +1,9 @@
-//! How each dependency is protected.
+//! How the service is protected from its callers, and from each dependency.
 
+use seawall::InboundLayer;
 use seawall::{
-    BoxError, Config, Downstream, DownstreamBuilder, FallbackLayer, HttpClient, LoadError,
-    Registry, Reqwest, StaleLayer, WholeBodyLayer,
+    Axum, BoxError, Config, Downstream, DownstreamBuilder, FallbackLayer, HttpClient, LoadError,
+    Priority, Registry, Reqwest, StaleLayer, WholeBodyLayer,
 };
 use tower::ServiceBuilder;
 use tower::util::BoxCloneSyncService;
@@ -10,6 +11,9 @@ use tower::util::BoxCloneSyncService;
 use crate::backends::Backends;
 use crate::clients::Clients;
 use crate::net::{hyper_client, reqwest_client};
+
+/// The service's own name, in the config and the metrics.
+pub(crate) const INBOUND: &str = "booking";
 
 /// Each dependency, and the calls that it may hold unless the config says otherwise.
 pub(crate) const LIMITS: [(&str, usize); 3] =
@@ -20,6 +24,16 @@ const POPULAR_HOTELS: &str = "[1, 2, 3]";
 
 /// Far more than any dependency sends.
 const MAX_BODY: usize = 64 * 1024;
+
+/// Under overload, pages are shed so that bookings can still be made. A booking's call to pricing
+/// is critical too, since a handler's calls take its priority.
+pub(crate) fn inbound(registry: &Registry) -> InboundLayer<Axum> {
+    let layer = registry.inbound_or_new(INBOUND).layer(Axum::new());
+    layer.priority(|request| match request.uri.path() {
+        "/bookings" => Priority::Critical,
+        _ => Priority::Normal,
+    })
+}
 
 /// A breaker, a bulkhead and a timeout for each dependency.
 pub(crate) struct Downstreams {

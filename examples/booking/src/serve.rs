@@ -5,19 +5,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::serve::Listener;
-use seawall::{Axum, BoxError, Bulkhead, BulkheadLayer};
+use seawall::BoxError;
 use seawall_admin::Admin;
 use seawall_fleet::Fleet;
 use tokio::sync::oneshot;
 
 use crate::backends::Backends;
-use crate::protect::Downstreams;
+use crate::protect::{self, Downstreams};
 use crate::{app, net, settings};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
-
-/// The requests that the service itself will hold.
-pub(crate) const OWN_LIMIT: usize = 1000;
 
 /// How long requests in flight get to finish after Ctrl-C.
 const GRACE: Duration = Duration::from_secs(3);
@@ -53,9 +50,9 @@ pub async fn run(Options { port, config: file, fleet }: Options) -> Result<(), B
     }
 
     let token = std::env::var("SEAWALL_ADMIN_TOKEN").unwrap_or_default();
-    // What is merged after the bulkhead is outside it, so it still works when the service is full.
+    // What is merged after the inbound is outside it, so it still works when the service is full.
     let router = app::router(downstreams.clients(&backends)?)
-        .layer(BulkheadLayer::new(Axum::new(), Bulkhead::new("booking", OWN_LIMIT)))
+        .layer(protect::inbound(registry))
         .merge(backends.fault_switch())
         .nest_service("/admin", Admin::new(registry).token(token).router());
 

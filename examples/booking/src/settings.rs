@@ -5,17 +5,20 @@ use std::path::{Path, PathBuf};
 
 use seawall::{Config, LoadError, Registry};
 
-use crate::protect::LIMITS;
+use crate::protect::{INBOUND, LIMITS};
 
 pub(crate) fn load(path: Option<&Path>) -> Result<Config, LoadError> {
     path.map_or(Ok(Config::default()), Config::load)
 }
 
-/// A config may name any downstream, so a misspelt name makes one that nothing calls.
+/// A config may name any downstream or inbound, so a misspelt name makes one that nothing uses.
 pub(crate) fn warn_of_strangers(registry: &Registry) {
     let known = LIMITS.map(|(name, _)| name);
     for stranger in registry.downstreams().iter().filter(|it| !known.contains(&it.name())) {
         tracing::warn!(name = ?stranger.name(), ?known, "a config has made a downstream that is never called");
+    }
+    for stranger in registry.inbounds().iter().filter(|it| it.name() != INBOUND) {
+        tracing::warn!(name = ?stranger.name(), known = INBOUND, "a config has made an inbound that guards nothing");
     }
 }
 

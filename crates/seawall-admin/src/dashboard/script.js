@@ -19,6 +19,21 @@
  * @property {?Trip} last_trip
  * @property {?{held: number, not_closed: number, not_closed_names: string[]}} keys
  * @property {?{connected: boolean, tripped: ?number, instances: ?number}} fleet
+ *
+ * @typedef {Record<"served" | "failed" | "timed_out" | "shed" | "expired", number>} Endings
+ *
+ * @typedef {object} InboundStatus An item of `GET /inbounds`.
+ * @property {string} name
+ * @property {number} in_flight
+ * @property {number} waiting
+ * @property {number} limit
+ * @property {boolean} adaptive
+ * @property {number} uploads
+ * @property {number} streams
+ * @property {"enforce" | "shadow"} mode
+ * @property {number} shadowed
+ * @property {Endings} totals
+ * @property {Record<string, Endings>} priorities
  */
 
 const POLL_MS = 1000;
@@ -27,9 +42,14 @@ const PATIENCE_MS = 3000;
 /** The chart's width, which is also its `viewBox`. */
 const CHART_SECONDS = 60;
 const KEYS_SHOWN = 5;
+/** An inbound is shown as shedding if it has shed within this many polls. */
+const SHEDDING_POLLS = 5;
 
 /** @type {Record<Series, string>} */
 const SERIES = { successes: "succeeded", failures: "failed", rejected: "rejected" };
+/** @type {Record<Series, string>} */
+const INBOUND_SERIES = { successes: "served", failures: "failed", rejected: "shed or expired" };
+const PRIORITIES = ["critical", "high", "normal", "low"];
 const STATES = { closed: "Closed", open: "Open", half_open: "Half-open" };
 
 /** The page is at the router's prefix, with or without a final slash. */
@@ -96,7 +116,7 @@ function notes({ override, override_seconds_left: left, mode, totals, keys }) {
   return lines.join("\n");
 }
 
-/** @param {Status} status */
+/** @param {Pick<Status, "in_flight" | "limit" | "waiting" | "adaptive"> & {keys?: ?object}} status */
 function load({ in_flight, limit, waiting, adaptive, keys }) {
   const ofLimit = keys ? `${in_flight} in flight, limit ${limit} a key` : `${in_flight} of ${limit} in flight`;
   return ofLimit + (adaptive ? " (adaptive)" : "") + (waiting ? `, ${waiting} waiting` : "");
@@ -115,8 +135,9 @@ class Chart {
   /**
    * @param {Element} card
    * @param {Figures} totals
+   * @param {Record<Series, string>} words
    */
-  add(card, totals) {
+  add(card, totals, words) {
     const now = performance.now() / 1000;
     this.#samples = [...this.#samples.filter(({ at }) => at > now - CHART_SECONDS), { at: now, totals }];
     const lines = /** @type {Series[]} */ (Object.keys(SERIES)).map((series) => ({ series, points: this.#rates(series) }));
@@ -124,7 +145,7 @@ class Chart {
     for (const { series, points } of lines) {
       const path = points.map(({ at, rate }) => `${CHART_SECONDS + at - now},${100 - (100 * rate) / peak}`);
       find(card, `path.${series}`, SVGElement).setAttribute("d", path.length ? `M${path.join(" ")}` : "");
-      say(card, `span.${series}`, `${perSecond(points.at(-1)?.rate ?? 0)} ${SERIES[series]}`);
+      say(card, `span.${series}`, `${perSecond(points.at(-1)?.rate ?? 0)} ${words[series]}`);
     }
     say(card, ".scale", `The last minute, from 0 to ${perSecond(peak)}`);
   }
@@ -141,15 +162,59 @@ class Chart {
   }
 }
 
+/** @param {string} selector */
+function copyOf(selector) {
+  return document.importNode(find(document, selector, HTMLTemplateElement).content, true);
+}
+
 class Card {
   chart = new Chart();
+  element = find(copyOf("#card"), "article", HTMLElement);
 
   /** @param {string} name */
   constructor(name) {
-    const template = find(document, "#card", HTMLTemplateElement);
     this.name = name;
-    this.element = find(document.importNode(template.content, true), "article", HTMLElement);
     say(this.element, ".name", name);
+  }
+
+  /** @param {Parameters<typeof load>[0]} status */
+  showLoad(status) {
+    say(this.element, ".in-flight", load(status));
+    const bar = find(this.element, "progress", HTMLProgressElement);
+    bar.hidden = Boolean(status.keys);
+    bar.value = status.in_flight / Math.max(1, status.limit);
+  }
+}
+
+class InboundCard extends Card {
+  /** @type {InboundStatus[]} */
+  #recent = [];
+
+  /** @param {InboundStatus} status */
+  update(status) {
+    this.#recent = [...this.#recent.slice(-SHEDDING_POLLS), status];
+    const shedding = PRIORITIES.flatMap((priority) => {
+      const [before, now] = [this.#recent[0].priorities[priority], status.priorities[priority]];
+      const [shed, served] = [now.shed - before.shed, now.served - before.served];
+      return shed > 0 ? [`${Math.ceil((100 * shed) / (shed + served))}% of ${priority}`] : [];
+    });
+    this.element.dataset.state = shedding.length ? "shedding" : "serving";
+    say(this.element, ".state", shedding.length ? "Shedding" : "Serving");
+    say(this.element, ".why", `Inbound, with ${status.uploads} waiting for uploads and ${status.streams} streaming.`);
+    const lines = shedding.length ? [`Shedding ${shedding.join(", ")}.`] : [];
+    if (status.mode === "shadow") lines.push(`Shadow mode: it would have shed ${status.shadowed} requests.`);
+    say(this.element, ".notes", lines.join("\n"));
+    this.showLoad(status);
+    const { served, failed, timed_out, shed, expired } = status.totals;
+    this.chart.add(this.element, { successes: served, failures: failed + timed_out, rejected: shed + expired }, INBOUND_SERIES);
+  }
+}
+
+class DownstreamCard extends Card {
+  /** @param {string} name */
+  constructor(name) {
+    super(name);
+    this.element.append(copyOf("#controls"));
     for (const state of ["open", "closed"]) {
       find(this.element, `.force-${state}`, HTMLButtonElement).onclick = () => {
         const time = find(this.element, "select", HTMLSelectElement).value;
@@ -160,16 +225,19 @@ class Card {
   }
 
   /** @param {Status} status */
+  update(status) {
+    this.show(status);
+    this.chart.add(this.element, status.totals, SERIES);
+  }
+
+  /** @param {Status} status */
   show(status) {
     this.element.dataset.state = status.state;
     say(this.element, ".state", STATES[status.state]);
     say(this.element, ".why", whyItTripped(status.last_trip));
     say(this.element, ".fleet", fleetView(status));
     say(this.element, ".notes", notes(status));
-    say(this.element, ".in-flight", load(status));
-    const bar = find(this.element, "progress", HTMLProgressElement);
-    bar.hidden = status.keys !== null;
-    bar.value = status.in_flight / Math.max(1, status.limit);
+    this.showLoad(status);
     find(this.element, ".clear", HTMLButtonElement).disabled = !status.override;
   }
 
@@ -195,38 +263,61 @@ class Card {
   }
 }
 
-/** @type {Map<string, Card>} */
-let cards = new Map();
+/**
+ * Returns a function that shows a card for each of a list's items, and keeps the cards that it has.
+ * @template {{name: string}} T
+ * @param {string} selector
+ * @param {new (name: string) => Card & {update(status: T): void}} Kind
+ */
+function section(selector, Kind) {
+  const parent = find(document, selector, HTMLElement);
+  /** @type {Map<string, InstanceType<typeof Kind>>} */
+  let cards = new Map();
+  return (/** @type {T[]} */ statuses) => {
+    cards = new Map(statuses.map(({ name }) => [name, cards.get(name) ?? new Kind(name)]));
+    for (const status of statuses) cards.get(status.name)?.update(status);
+    // Moving a card would take the focus from its buttons.
+    const elements = [...cards.values()].map(({ element }) => element);
+    if (elements.length !== parent.children.length || elements.some((it, at) => it !== parent.children[at])) {
+      parent.replaceChildren(...elements);
+    }
+  };
+}
+
+const showDownstreams = section("#cards", DownstreamCard);
+const showInbounds = section("#inbounds", InboundCard);
 let lastHeard = new Date();
 
 const token = find(document, "#token", HTMLInputElement);
 token.oninput = () => document.body.classList.toggle("has-token", token.value !== "");
 
-/** @param {Status[]} statuses */
-function showAll(statuses) {
-  const main = find(document, "#cards", HTMLElement);
-  cards = new Map(statuses.map(({ name }) => [name, cards.get(name) ?? new Card(name)]));
-  for (const status of statuses) {
-    const card = cards.get(status.name);
-    card?.show(status);
-    card?.chart.add(card.element, status.totals);
-  }
-  // Moving a card would take the focus from its buttons.
-  const elements = [...cards.values()].map(({ element }) => element);
-  if (elements.length !== main.children.length || elements.some((it, at) => it !== main.children[at])) {
-    main.replaceChildren(...elements);
-  }
-  const sick = statuses.filter(({ state, keys }) => state !== "closed" || keys?.not_closed).length;
-  say(document, "#summary", statuses.length ? `Downstreams not closed: ${sick} of ${statuses.length}` : "The registry is empty.");
-  document.title = sick ? `(${sick}) Seawall` : "Seawall";
+/**
+ * @param {Status[]} downstreams
+ * @param {InboundStatus[]} inbounds
+ */
+function showAll(downstreams, inbounds) {
+  showDownstreams(downstreams);
+  showInbounds(inbounds);
+  const sick = downstreams.filter(({ state, keys }) => state !== "closed" || keys?.not_closed).length;
+  const shedding = document.querySelectorAll("[data-state=shedding]").length;
+  const counts = [];
+  if (downstreams.length) counts.push(`Downstreams not closed: ${sick} of ${downstreams.length}`);
+  if (inbounds.length) counts.push(`Inbounds shedding: ${shedding} of ${inbounds.length}`);
+  say(document, "#summary", counts.join(". ") || "The registry is empty.");
+  document.title = sick + shedding ? `(${sick + shedding}) Seawall` : "Seawall";
+}
+
+/** @param {string} route */
+async function get(route) {
+  const response = await fetch(base + route, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!response.ok) throw new Error(`status ${response.status}`);
+  return response.json();
 }
 
 async function poll() {
   const lost = find(document, "#lost", HTMLElement);
   try {
-    const response = await fetch(`${base}downstreams`, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    if (!response.ok) throw new Error(`status ${response.status}`);
-    showAll(/** @type {Status[]} */ (await response.json()));
+    showAll(...(await Promise.all([get("downstreams"), get("inbounds")])));
     lastHeard = new Date();
     lost.hidden = true;
   } catch (error) {

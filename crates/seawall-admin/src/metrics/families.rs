@@ -89,6 +89,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ("open", |it| it.totals.rejected_open),
             ("full", |it| it.totals.rejected_full),
             ("queue_timeout", |it| it.totals.rejected_queue_timeout),
+            ("deadline_passed", |it| it.totals.rejected_deadline),
         ],
     },
     Family {

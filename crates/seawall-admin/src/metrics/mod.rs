@@ -1,6 +1,7 @@
 //! Snapshots as Prometheus metrics.
 
 mod families;
+mod inbounds;
 mod series;
 
 use std::collections::HashMap;
@@ -39,7 +40,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Covers every downstream and pool of `registry`, with those that join it later.
+    /// Covers every downstream, inbound and pool of `registry`, with those that join it later.
     pub fn new(registry: &Registry) -> Self {
         Self { registry: registry.clone(), scraped: Arc::default() }
     }
@@ -67,6 +68,7 @@ impl Collector for Metrics {
         encode_downstreams(&mut encoder, &all)?;
         encode_keys(&mut encoder, &readings)?;
         encode_fleet(&mut encoder, &self.registry, &readings)?;
+        inbounds::encode(&mut encoder, &self.registry)?;
         encode_pools(&mut encoder, &self.registry)
     }
 }

@@ -179,6 +179,16 @@ impl Registry {
         self.members().inbounds.get(name).map(|(inbound, _)| inbound.clone())
     }
 
+    /// The inbound of that name, which is added with the default settings if there is none yet. So a
+    /// config may name it or not.
+    pub fn inbound_or_new(&self, name: &str) -> Inbound {
+        let _changing = self.0.changing.lock();
+        let mut members = self.0.members.lock();
+        let entry = Arc::make_mut(&mut members).inbounds.entry(name.to_owned());
+        let new = || (Inbound::new(name), Some(Box::default()));
+        entry.or_insert_with(new).0.clone()
+    }
+
     /// Every inbound, in order of name.
     pub fn inbounds(&self) -> Vec<Inbound> {
         self.members().inbounds.values().map(|(inbound, _)| inbound.clone()).collect()

@@ -6,15 +6,14 @@ mod wire;
 
 use std::time::Duration;
 
-use seawall::{Axum, BoxError, Bulkhead, BulkheadLayer, Config, State};
+use seawall::{BoxError, Config, State};
 use tokio::time::{Instant, sleep};
 
 use self::chaos::Chaos;
 use self::load::Answers;
 use self::wire::Condition;
 use crate::backends::Backends;
-use crate::protect::Downstreams;
-use crate::serve::OWN_LIMIT;
+use crate::protect::{self, Downstreams};
 use crate::{app, net};
 
 /// Far longer than any answer or recovery should take.
@@ -49,9 +48,9 @@ pub async fn run(
     }
     let downstreams = Downstreams::new(&Config::default(), |downstream| downstream)?;
     let (mut chaos, backends) = Chaos::new(&downstreams, Backends::start()?, seed)?;
-    let own = Bulkhead::new("booking", OWN_LIMIT);
+    let own = downstreams.registry.inbound_or_new(protect::INBOUND);
     let router = app::router(downstreams.clients(&backends)?);
-    let address = net::spawn_server(router.layer(BulkheadLayer::new(Axum::new(), own.clone())))?;
+    let address = net::spawn_server(router.layer(protect::inbound(&downstreams.registry)))?;
     let url = format!("http://{address}");
 
     let (files_at_start, fifth) = (open_files()?, Duration::from_secs(seconds.into()) / 5);
@@ -67,9 +66,12 @@ pub async fn run(
                 Ok(downstreams.all().iter().all(|it| it.breaker().state() == State::Closed))
             })
             .await?;
-            let bulkheads = || downstreams.all().map(|it| it.bulkhead()).into_iter().chain([&own]);
-            until("a permit was not freed", async || Ok(bulkheads().all(|it| it.in_flight() == 0)))
-                .await?;
+            until("a permit was not freed", async || {
+                let now = own.snapshot();
+                Ok(now.in_flight + now.waiting + now.uploads + now.streams == 0
+                    && downstreams.all().iter().all(|it| it.bulkhead().in_flight() == 0))
+            })
+            .await?;
             // This closes the connections that the clients keep for later.
             chaos.set_all(Condition::Reset);
             until("a file descriptor was not closed", async || Ok(open_files()? <= files_at_start))

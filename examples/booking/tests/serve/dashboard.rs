@@ -35,7 +35,7 @@ async fn in_browser(test: impl AsyncFnOnce(Page)) {
         "--disable-component-update",
         "--disable-sync",
         "--disable-dev-shm-usage",
-        "--window-size=1340,590",
+        "--window-size=1340,900",
     ];
     if Command::new("id").arg("-u").output().await.unwrap().stdout == b"0\n" {
         flags.push("--no-sandbox");
@@ -146,6 +146,32 @@ async fn a_name_stays_text() {
         page.element("#token").await.send_keys(TOKEN).await.unwrap();
         page.element(".force-open").await.click().await.unwrap();
         page.shows(".notes", "Forced open").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn an_operator_sees_which_priority_is_shed() {
+    let booking = Booking::with_config("[inbound.booking]\nlimit = 1\nqueue = false").await;
+    in_browser(async |page| {
+        page.0.goto(&format!("{}/admin", booking.url)).await.unwrap();
+        page.shows("#inbounds .name", "booking").await;
+        page.shows("#inbounds .state", "Serving").await;
+        let watch = async {
+            page.shows("#inbounds .notes", "% of normal.").await;
+            page.shows("#summary", "Inbounds shedding: 1 of 1").await;
+        };
+        let traffic = async {
+            loop {
+                join_all(
+                    (0..5).map(|_| booking.client.get(format!("{}/hotels/1", booking.url)).send()),
+                )
+                .await;
+            }
+        };
+        tokio::select! { () = watch => {}, () = traffic => {} }
+        page.shows("#inbounds .state", "Serving").await;
     })
     .await;
 }

@@ -31,6 +31,17 @@ async fn sighup_reloads_the_file_and_a_bad_one_changes_nothing() {
 }
 
 #[tokio::test]
+async fn bookings_are_critical_pages_are_normal_and_the_admin_routes_are_not_counted() {
+    let booking = Booking::with_config("[inbound.booking]\nlimit = 7").await;
+    booking.get("/hotels/1").await;
+    booking.send(http::Method::POST, "/bookings", r#"{"hotel": 1, "nights": 2}"#).await;
+    booking.get("/admin/downstreams").await;
+    let own = &booking.get("/admin/inbounds").await.1[0];
+    let served = ["critical", "normal"].map(|priority| &own["priorities"][priority]["served"]);
+    assert_eq!(json!([own["limit"], own["totals"]["served"], served]), json!([7, 2, [1, 1]]));
+}
+
+#[tokio::test]
 async fn the_sample_config_loads() {
     let booking = Booking::with_config(include_str!("../../seawall.toml")).await;
     assert_eq!(booking.get("/hotels/1/price").await.0, 200);

@@ -112,3 +112,21 @@ fn a_librarys_timeout_of_a_body_that_nobody_was_reading_never_counts() {
         Caller
     );
 }
+
+#[test]
+fn what_a_scope_ends_counts_only_if_it_was_overdue_or_had_half_its_time_and_more_than_ever() {
+    for (usual, millis, slowest, fault) in [
+        (10_000, 199, Some(100), Caller),
+        (10_000, 200, Some(100), Dependency),
+        (300, 149, Some(100), Caller),
+        (300, 150, Some(100), Dependency),
+        (300, 150, Some(150), Caller),
+        (300, 150, None, Dependency),
+        (300, 149, None, Caller),
+    ] {
+        let facts = Facts { cut_from: Some(ms(usual)), slowest: slowest.map(ms), ..waited(millis) };
+        for end in [Failed, TimedOut, ReportedTimeout, Abandoned] {
+            assert_eq!(whose_fault(end, &facts), fault, "{end:?} {facts:?}");
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! An inbound in JSON, and the names of its requests' endings.
+
+use std::collections::BTreeMap;
+
+use seawall::{Inbound, InboundTotals, Priority};
+use serde::Serialize;
+
+pub(crate) fn outcomes(totals: InboundTotals) -> [(&'static str, u64); 6] {
+    [
+        ("served", totals.served),
+        ("failed", totals.failed),
+        ("timed_out", totals.timed_out),
+        ("shed", totals.shed),
+        ("expired", totals.expired),
+        ("cancelled", totals.cancelled),
+    ]
+}
+
+type Totals = BTreeMap<&'static str, u64>;
+
+#[derive(Serialize)]
+pub(crate) struct InboundStatus {
+    name: String,
+    in_flight: usize,
+    waiting: usize,
+    limit: usize,
+    adaptive: bool,
+    uploads: usize,
+    streams: usize,
+    streams_refused: u64,
+    mode: &'static str,
+    shadowed: u64,
+    totals: Totals,
+    priorities: BTreeMap<&'static str, Totals>,
+}
+
+impl InboundStatus {
+    pub(crate) fn of(inbound: &Inbound) -> Self {
+        let now = inbound.snapshot();
+        let of = |priority: Priority| (priority.as_str(), outcomes(now.totals_of(priority)).into());
+        Self {
+            name: inbound.name().to_owned(),
+            in_flight: now.in_flight,
+            waiting: now.waiting,
+            limit: now.limit,
+            adaptive: now.adaptive,
+            uploads: now.uploads,
+            streams: now.streams,
+            streams_refused: now.streams_refused,
+            mode: if now.shadow { "shadow" } else { "enforce" },
+            shadowed: now.shadowed,
+            totals: outcomes(now.totals()).into(),
+            priorities: Priority::ALL.map(of).into(),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The metrics that each inbound has.
+
+use std::fmt;
+
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use seawall::{InboundSnapshot, Priority, Registry};
+
+use super::encode_family;
+use crate::inbound::outcomes;
+
+type Read = fn(&InboundSnapshot) -> u64;
+
+const FAMILIES: &[(&str, &str, MetricType, Read)] = &[
+    ("limit", "The most handlers that run at once.", Gauge, |it| it.limit as u64),
+    ("in_flight", "Handlers that hold a permit.", Gauge, |it| it.in_flight as u64),
+    ("waiting", "Requests in the queue.", Gauge, |it| it.waiting as u64),
+    ("uploads", "Handlers that wait for a request's body.", Gauge, |it| it.uploads as u64),
+    ("streams", "Responses that are streaming.", Gauge, |it| it.streams as u64),
+    ("streams_refused", "Responses broken off by max_streams.", Counter, |it| it.streams_refused),
+    ("shadow", "1 in shadow mode.", Gauge, |it| it.shadow.into()),
+    ("shadow_rejections", "Requests that ran only because of shadow mode.", Counter, |it| {
+        it.shadowed
+    }),
+];
+
+pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, registry: &Registry) -> fmt::Result {
+    let inbounds = registry.inbounds();
+    let inbounds: Vec<_> = inbounds.iter().map(|it| (it.name(), it.snapshot())).collect();
+
+    let mut requests = Vec::new();
+    for (inbound, now) in &inbounds {
+        for priority in Priority::ALL {
+            for (outcome, count) in outcomes(now.totals_of(priority)) {
+                let labels =
+                    [("inbound", *inbound), ("priority", priority.as_str()), ("outcome", outcome)];
+                requests.push((labels.map(|(name, value)| (name, value.to_owned())).into(), count));
+            }
+        }
+    }
+    let help = "Requests that have ended, apart from exempt ones.";
+    encode_family(encoder, "seawall_inbound_requests", help, Counter, requests)?;
+
+    FAMILIES.iter().try_for_each(|&(name, help, kind, read)| {
+        let samples =
+            inbounds.iter().map(|(it, now)| (vec![("inbound", it.to_string())], read(now)));
+        encode_family(encoder, &format!("seawall_inbound_{name}"), help, kind, samples)
+    })
+}
