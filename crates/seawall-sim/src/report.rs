@@ -1,6 +1,6 @@
 //! Scores as a table, or as lines of JSON.
 
-use seawall::BoxError;
+use seawall::{BoxError, Priority};
 use serde::Serialize;
 
 use crate::run::Outcome;
@@ -39,6 +39,10 @@ pub(crate) fn table(outcomes: &[Outcome<'_>], with_breaker: bool) -> String {
     rows[0].extend(
         ["attempts"].into_iter().chain(with_recovery.then_some("recovered")).map(str::to_owned),
     );
+    let served = |score: &Score, priority: Priority| score.served?.0[priority as usize];
+    let mut priorities = Priority::ALL.to_vec();
+    priorities.retain(|&priority| outcomes.iter().any(|it| served(&it.score, priority).is_some()));
+    rows[0].extend(priorities.iter().map(|priority| format!("{} served", priority.as_str())));
 
     for Outcome { scenario, score, .. } in outcomes {
         let cell = |figure: Option<f64>, digits: usize, unit: &str| {
@@ -66,6 +70,9 @@ pub(crate) fn table(outcomes: &[Outcome<'_>], with_breaker: bool) -> String {
             None if heals(scenario) => "never".to_owned(),
             seconds => cell(seconds, 1, " s"),
         }));
+        row.extend(
+            priorities.iter().map(|&it| cell(served(score, it).map(|share| share * 100.0), 1, "%")),
+        );
         rows.push(row);
     }
 

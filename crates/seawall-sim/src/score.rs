@@ -1,7 +1,7 @@
 //! What a run comes down to.
 
-use seawall::Reason;
-use serde::Serialize;
+use seawall::{Priority, Reason};
+use serde::{Serialize, Serializer};
 
 use crate::scenario::{Backend, Phase, Scenario, Suite};
 
@@ -29,8 +29,20 @@ pub(crate) struct Score {
     /// With several instances: the least share of its calls that one had served, over that of all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) least_share: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) served: Option<Served>,
     #[serde(skip)]
     pub(crate) breaker: BreakerScore,
+}
+
+/// The share of each priority's calls that succeeded, in the order of `Priority::ALL`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Served(pub(crate) [Option<f64>; Priority::ALL.len()]);
+
+impl Serialize for Served {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_map(Priority::ALL.map(Priority::as_str).into_iter().zip(self.0))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -48,24 +60,27 @@ pub(crate) struct BreakerScore {
 impl Score {
     /// Each figure's mean over the runs that have it.
     pub(crate) fn mean(scores: &[Self]) -> Self {
-        let mean = |figure: fn(&Self) -> Option<f64>| {
+        let mean = |figure: &dyn Fn(&Self) -> Option<f64>| {
             let figures = scores.iter().filter_map(figure);
             ratio(figures.clone().sum(), figures.count() as f64)
         };
         Self {
-            goodput: mean(|score| score.goodput),
-            p99_ratio: mean(|score| score.p99_ratio),
-            rejected: mean(|score| score.rejected),
-            attempts: mean(|score| score.attempts),
+            goodput: mean(&|score| score.goodput),
+            p99_ratio: mean(&|score| score.p99_ratio),
+            rejected: mean(&|score| score.rejected),
+            attempts: mean(&|score| score.attempts),
             // One seed that never recovers must not be averaged away.
-            recovered_s: mean(|score| score.recovered_s)
+            recovered_s: mean(&|score| score.recovered_s)
                 .filter(|_| scores.iter().all(|score| score.recovered_s.is_some())),
-            least_share: mean(|score| score.least_share),
+            least_share: mean(&|score| score.least_share),
+            served: scores[0]
+                .served
+                .map(|_| Served(std::array::from_fn(|at| mean(&|score| score.served?.0[at])))),
             breaker: BreakerScore {
-                open_s: mean(|score| score.breaker.open_s),
-                doomed: mean(|score| score.breaker.doomed),
-                refused: mean(|score| score.breaker.refused),
-                back_s: mean(|score| score.breaker.back_s),
+                open_s: mean(&|score| score.breaker.open_s),
+                doomed: mean(&|score| score.breaker.doomed),
+                refused: mean(&|score| score.breaker.refused),
+                back_s: mean(&|score| score.breaker.back_s),
             },
         }
     }
@@ -81,6 +96,9 @@ fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
+/// A call's instance, and its priority.
+type Caller = (usize, Priority);
+
 /// Counts the calls that arrive after the warm-up.
 pub(crate) struct Tally {
     warmup: f64,
@@ -90,8 +108,9 @@ pub(crate) struct Tally {
     attempts: u64,
     rejections: u64,
     successes: u64,
-    /// The arrivals and the successes of each instance.
+    /// The arrivals and the successes of each instance, and of each priority.
     instances: Vec<[u64; 2]>,
+    priorities: [[u64; 2]; Priority::ALL.len()],
     latency_ratios: Vec<u64>,
     opened: Option<f64>,
     refused: u64,
@@ -125,6 +144,7 @@ impl Tally {
             rejections: 0,
             successes: 0,
             instances: vec![[0; 2]; scenario.limiters],
+            priorities: Default::default(),
             latency_ratios: vec![0; BINS],
             opened: None,
             refused: 0,
@@ -133,8 +153,9 @@ impl Tally {
         }
     }
 
-    pub(crate) fn arrival(&mut self, at: f64, phase: usize, instance: usize) {
+    pub(crate) fn arrival(&mut self, at: f64, phase: usize, (instance, priority): Caller) {
         self.instances[instance][0] += u64::from(at >= self.warmup);
+        self.priorities[priority as usize][0] += u64::from(at >= self.warmup);
         self.add_surplus(at, -GOODPUT_TARGET * self.phases[phase].best_share);
         self.arrivals += u64::from(at >= self.warmup);
     }
@@ -160,7 +181,7 @@ impl Tally {
         &mut self,
         arrived: f64,
         phase: usize,
-        instance: usize,
+        (instance, priority): Caller,
         latency: f64,
         succeeded: bool,
     ) {
@@ -170,6 +191,7 @@ impl Tally {
         }
         self.successes += u64::from(succeeded);
         self.instances[instance][1] += u64::from(succeeded);
+        self.priorities[priority as usize][1] += u64::from(succeeded);
         if let Some(unloaded) = self.phases[phase].unloaded_p99 {
             let bin = ((latency / unloaded).ln() - LEAST_LOG_RATIO) * BINS_PER_E;
             self.latency_ratios[(bin.round() as usize).min(BINS - 1)] += 1;
@@ -199,6 +221,8 @@ impl Tally {
             attempts: ratio(self.attempts as f64, self.arrivals as f64),
             recovered_s: self.recovered(),
             least_share: self.least_share(),
+            served: (scenario.phases.iter().any(|phase| phase.priorities.is_some()))
+                .then(|| Served(self.priorities.map(|[all, good]| ratio(good as f64, all as f64)))),
             breaker: BreakerScore {
                 open_s: self.opened,
                 doomed: Some(doomed as f64),

@@ -14,7 +14,7 @@ use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
 use seawall::protocol::ReplayWith;
 use seawall::service::DownstreamService;
-use seawall::{Downstream, Reason, Rejectable, Rejected, TimedOut, Typed};
+use seawall::{Downstream, Priority, Reason, Rejectable, Rejected, Scope, TimedOut, Typed};
 use tower::{Layer, Service};
 
 use super::Nanos;
@@ -58,6 +58,7 @@ pub(super) struct Call {
     pub(super) arrived: Nanos,
     pub(super) phase: usize,
     pub(super) instance: usize,
+    pub(super) priority: Priority,
     /// Whether its first attempt is one of those that the backend fails.
     pub(super) fails: bool,
 }
@@ -139,7 +140,7 @@ impl Callers {
     pub(super) fn start(&mut self, call: Call) {
         let (mut client, retries) = (self.clients[call.instance].clone(), self.retries);
         self.signal.wake_by_ref();
-        self.calls.push(Box::pin(async move {
+        self.calls.push(Box::pin(Scope::new().priority(call.priority).run(async move {
             let (mut request, mut ending) = (Some(call.fails), None);
             for _ in 0..=retries {
                 // A downstream is always ready.
@@ -151,7 +152,7 @@ impl Callers {
                 };
             }
             ending.expect("it was tried at least once")
-        }));
+        })));
     }
 
     /// The next thing that a call does, until none can go on without time passing.

@@ -51,6 +51,7 @@ struct Engine<'a> {
     /// Arrivals draw from their own generator, so that every subject sees the same calls.
     arrivals: Rng,
     retries: Rng,
+    priorities: Rng,
     instances: Vec<Instance>,
     /// Running tokio's timers takes most of a run's time, so it is left out if there are none.
     has_timers: bool,
@@ -76,7 +77,8 @@ pub(crate) fn simulate(
             subject.instance(rng.random(), SystemTime::UNIX_EPOCH + skew)
         };
         let instances: Vec<_> = (0..scenario.limiters).map(instance).collect();
-        let [arrivals, service_times, retries] = [(); 3].map(|()| Rng::seed_from_u64(rng.random()));
+        let [arrivals, service_times, retries, priorities] =
+            [(); 4].map(|()| Rng::seed_from_u64(rng.random()));
         let timeline = Timeline::new(suite.duration);
         let mut engine = Engine {
             scenario,
@@ -88,6 +90,7 @@ pub(crate) fn simulate(
             next_arrival: Nanos::MAX,
             arrivals,
             retries,
+            priorities,
             callers: Callers::new(instances.iter().map(|it| &it.downstream), scenario.retries),
             instances,
             has_timers: subject.has_timers(),
@@ -170,14 +173,18 @@ impl Engine<'_> {
     }
 
     fn arrive(&mut self) {
-        let Phase { burst, active_limiters, error_rate, .. } = self.phase();
+        let Phase { burst, active_limiters, error_rate, priorities, .. } = self.phase();
         let active = self.instances.len().min(active_limiters) as u32;
         for _ in 0..burst {
             let instance = self.arrivals.random_range(0..active) as usize;
             let fails = self.arrivals.random::<f64>() < error_rate;
-            self.tally.arrival(seconds(self.now), self.phases - 1, instance);
+            let priority =
+                priorities.map(|it| it.pick(self.priorities.random())).unwrap_or_default();
+            let call =
+                Call { arrived: self.now, phase: self.phases - 1, instance, priority, fails };
+            self.tally.arrival(seconds(self.now), call.phase, (instance, priority));
             self.timeline.arrival();
-            self.callers.start(Call { arrived: self.now, phase: self.phases - 1, instance, fails });
+            self.callers.start(call);
         }
         self.draw_arrival();
     }
@@ -204,7 +211,13 @@ impl Engine<'_> {
 
     fn end_call(&mut self, call: Call, succeeded: bool) {
         let latency = seconds(self.now - call.arrived);
-        self.tally.end(seconds(call.arrived), call.phase, call.instance, latency, succeeded);
+        self.tally.end(
+            seconds(call.arrived),
+            call.phase,
+            (call.instance, call.priority),
+            latency,
+            succeeded,
+        );
         self.timeline.end(latency, succeeded);
         self.watch_breaker(call.instance);
     }

@@ -15,7 +15,7 @@ use super::number::{
     Burst, Factor, Fraction, Limit, Limiters, Millis, Rate, Retries, Seconds, Sigma, SomeMillis,
     Workers,
 };
-use super::{Backend, MAX_CALLS, MAX_OPEN_CALLS, Phase, Scenario, Suite};
+use super::{Backend, MAX_CALLS, MAX_OPEN_CALLS, Phase, Priorities, Scenario, Suite};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_SEEDS: usize = 100;
@@ -67,6 +67,7 @@ struct ScenarioTable {
     costly_factor: Option<Factor>,
     contention: Option<Fraction>,
     active_limiters: Option<Limiters>,
+    priorities: Option<Priorities>,
     #[serde(default)]
     phase: Vec<PhaseTable>,
 }
@@ -88,6 +89,7 @@ struct PhaseTable {
     costly_factor: Option<Factor>,
     contention: Option<Fraction>,
     active_limiters: Option<Limiters>,
+    priorities: Option<Priorities>,
 }
 
 impl<'de> Deserialize<'de> for Backend {
@@ -213,6 +215,7 @@ impl ScenarioTable {
             costly_factor: self.costly_factor.map_or(DEFAULT_COSTLY_FACTOR, |it| it.0),
             contention: self.contention.map_or(0.0, |it| it.0),
             active_limiters: self.active_limiters.map_or(usize::MAX, |it| it.0 as usize),
+            priorities: self.priorities,
         };
         let mut phases = vec![now];
         self.phase.sort_by(|a, b| a.at_s.0.total_cmp(&b.at_s.0));
@@ -251,6 +254,7 @@ impl PhaseTable {
             active_limiters: self
                 .active_limiters
                 .map_or(before.active_limiters, |it| it.0 as usize),
+            priorities: self.priorities.or(before.priorities),
         }
     }
 }

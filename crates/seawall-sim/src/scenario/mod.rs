@@ -2,8 +2,10 @@
 
 mod file;
 mod number;
+mod priorities;
 
 pub(crate) use self::file::{load, parse};
+use self::priorities::Priorities;
 
 /// For one scenario, over all its seeds. It is a few minutes' work.
 pub(crate) const MAX_CALLS: f64 = 200e6;
@@ -55,6 +57,7 @@ pub(crate) struct Phase {
     pub(crate) contention: f64,
     /// Only the first so many instances get calls.
     pub(crate) active_limiters: usize,
+    pub(crate) priorities: Option<Priorities>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

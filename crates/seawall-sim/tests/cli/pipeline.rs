@@ -1,4 +1,4 @@
-//! A config's queue, deadline and retries, and the callers' own retries.
+//! A config's queue, deadline and retries, and the callers' own retries and priorities.
 
 use serde_json::Value;
 
@@ -84,4 +84,49 @@ fn a_call_that_was_queued_before_a_fault_and_sent_during_it_is_doomed() {
         "limit = 4\nqueue = { length = 1000, wait = '1h' }\nbreaker.sustained = 'never'",
     );
     assert!(figure(&score, "doomed") > 1_000.0, "{score}");
+}
+
+#[test]
+fn a_queue_serves_the_highest_priority_first_and_reserves_nothing() {
+    let config = file("[downstream.api]\nlimit = 9\nqueue = { length = 20, wait = '100ms' }");
+    let text = std::fs::read_to_string(shipped("priorities")).unwrap();
+    let scenarios = file(text.replace("= 120", "= 40").replace("[1, 2, 3]", "[1]"));
+    let options = ["--config", &config, "--downstream", "api"];
+    let [mixed, low_alone] = &scores(&scenarios, &options)[..] else { panic!() };
+    let served = |priority| figure(&mixed["served"], priority);
+    assert!(
+        served("critical") > 0.995 && served("normal") > 0.7 && served("low") < 0.02,
+        "{mixed}"
+    );
+    assert!(
+        mixed["served"]["high"].is_null() && figure(low_alone, "goodput") > 0.97,
+        "{low_alone}"
+    );
+
+    let table = sim(&[&["run", &scenarios][..], &options].concat()).unwrap();
+    assert!(table.contains("low served  normal served  critical served\n"), "{table}");
+}
+
+#[test]
+fn priorities_can_begin_in_a_phase_and_change_no_other_draw() {
+    let later = roomy("phase = [{ at_s = 100, priorities = { high = 0.5, normal = 0.5 } }]");
+    let (mut with, without) =
+        (through(&later, "limit = 6"), through(&roomy("phase = [{ at_s = 100 }]"), "limit = 6"));
+    let served = with.as_object_mut().unwrap().remove("served").unwrap();
+    assert!((figure(&served, "high") - figure(&served, "normal")).abs() < 0.03, "{served}");
+    assert_eq!(with, without);
+}
+
+#[test]
+fn shares_that_do_not_add_up_are_refused_with_their_line() {
+    for (shares, why) in [
+        ("{ low = 0.7, critical = 0.5 }", "add up to 1, and not to 1.200"),
+        ("{ low = 0.2, normal = 0.2 }", "add up to 1, and not to 0.400"),
+        ("{ low = 30 }", "a fraction from 0 to 1"),
+        ("{ urgent = 0.1 }", "`critical`"),
+        ("'low'", "{ critical = 0.3, low = 0.2 }"),
+    ] {
+        let error = sim(&["run", &roomy(&format!("priorities = {shares}"))]).unwrap_err();
+        assert!(error.contains(why) && error.contains(shares), "{error}");
+    }
 }
