@@ -21,6 +21,8 @@ pub(super) struct Caller {
     posts: bool,
     /// What its requests go through, if anything.
     pub(super) downstream: Option<Downstream>,
+    /// The deadline that its requests carry, if any. It waits for the answer all the same.
+    pub(super) deadline: Option<Duration>,
 }
 
 /// A request, with its latency if it was served.
@@ -41,6 +43,7 @@ impl Caller {
             url: format!("http://{address}/"),
             posts: options.post,
             downstream: None,
+            deadline: None,
         })
     }
 
@@ -48,6 +51,10 @@ impl Caller {
         let request = match self.posts {
             true => self.client.post(&self.url).body("{}"),
             false => self.client.get(&self.url),
+        };
+        let request = match self.deadline {
+            Some(time) => request.header("request-timeout-ms", time.as_millis().to_string()),
+            None => request,
         };
         let response = match &self.downstream {
             None => request.header("request-priority", priority.as_str()).send().await?,

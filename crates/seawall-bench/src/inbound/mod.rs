@@ -1,6 +1,7 @@
 //! An `Inbound` with no settings on real sockets, beside no protection and tower's `LoadShed` over
 //! `ConcurrencyLimit`. Each trial starts a new server, and is scored from its first request.
 
+mod hops;
 mod load;
 mod server;
 
@@ -10,6 +11,7 @@ use clap::ValueEnum;
 use seawall::Priority::{Critical, Low, Normal};
 use seawall::{BoxError, Downstream};
 
+use self::hops::Hops;
 use self::load::{Caller, Sample, SlowClients};
 use self::server::{Guard, Handler, Server};
 
@@ -55,6 +57,8 @@ enum Trial {
     Low,
     /// 0.7 of the capacity, beside 200 each of stalled uploads, stalled readers and event streams
     SlowClients,
+    /// Twice the capacity with a deadline of 100 ms, from axum through tonic to a future
+    Hops,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -70,8 +74,7 @@ pub(crate) async fn run(options: &Options) -> Result<bool, BoxError> {
         println!("{handler:?}: the capacity is {capacity:.0} requests a second");
         for &trial in chosen(&options.trial) {
             for &guard in chosen(&options.guard) {
-                let server = Server::start(handler, guard)?;
-                let (figures, is_met) = play(trial, &server, capacity, options).await?;
+                let (figures, is_met) = play(trial, (handler, guard), capacity, options).await?;
                 let is_missed = guard == Guard::Inbound && !is_met;
                 let (trial, guard) = (format!("{trial:?}"), format!("{guard:?}"));
                 println!(
@@ -88,10 +91,12 @@ pub(crate) async fn run(options: &Options) -> Result<bool, BoxError> {
 /// Returns its figures, and whether they meet its targets.
 async fn play(
     trial: Trial,
-    server: &Server,
+    (handler, guard): (Handler, Guard),
     capacity: f64,
     options: &Options,
 ) -> Result<(String, bool), BoxError> {
+    let (alone, hops) = (Server::start(handler, guard)?, Hops::start(handler, guard)?);
+    let server = if trial == Trial::Hops { &hops.edge } else { &alone };
     let (time, mut caller) =
         (Duration::from_secs(options.seconds), Caller::new(server.address, options)?);
     if options.warm {
@@ -99,6 +104,7 @@ async fn play(
     }
     let downstream = Downstream::new("api");
     caller.downstream = (trial == Trial::Downstream).then(|| downstream.clone());
+    caller.deadline = (trial == Trial::Hops).then_some(hops::DEADLINE);
     let offer = async |rest, load: f64, critical: f64| {
         caller
             .offer(time, [(Critical, critical * capacity), (rest, (load - critical) * capacity)])
@@ -146,6 +152,16 @@ async fn play(
         Trial::Low => {
             let goodput = goodput(&offer(Low, 2.0, 0.0).await.await?);
             (format!("goodput {goodput:.2}"), goodput >= 0.9)
+        }
+        Trial::Hops => {
+            let mut samples = offer(Normal, 2.0, 0.0).await.await?;
+            samples.retain(|it| it.latency.is_some_and(|latency| latency <= hops::DEADLINE));
+            let ((late, latest), opened) = (hops.late(), hops.opened());
+            let figures = format!(
+                "goodput {:.2} in time, {late} began late by up to {latest:.0?}, opened {opened} times",
+                goodput(&samples),
+            );
+            (figures, late == 0 && opened == 0)
         }
     })
 }

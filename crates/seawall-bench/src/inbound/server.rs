@@ -49,6 +49,10 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn start(handler: Handler, guard: Guard) -> Result<Self, BoxError> {
+        Self::serving(guarded(routes(handler), guard))
+    }
+
+    pub(super) fn serving(router: Router) -> Result<Self, BoxError> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let context = runtime.enter();
@@ -56,7 +60,7 @@ impl Server {
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let (address, listener) = (socket.local_addr()?, socket.listen(4096)?);
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        runtime.spawn(axum::serve(listener, guarded(routes(handler), guard)).into_future());
+        runtime.spawn(axum::serve(listener, router).into_future());
         drop(context);
         Ok(Self { address, runtime: Some(runtime) })
     }
@@ -68,22 +72,36 @@ impl Drop for Server {
     }
 }
 
+/// A handler's work.
+#[derive(Clone)]
+pub(super) struct Work(Handler, Arc<Semaphore>);
+
+impl Work {
+    pub(super) fn new(handler: Handler) -> Self {
+        Self(handler, Arc::new(Semaphore::new(WORKERS)))
+    }
+
+    pub(super) async fn run(self) {
+        match self {
+            Self(Handler::Cpu, _) => {
+                let began = Instant::now();
+                while began.elapsed() < WORK {}
+            }
+            // As a database does, it finishes the work even if the caller has left.
+            Self(Handler::Pool, workers) => {
+                let query = async move {
+                    let _worker = workers.acquire().await;
+                    sleep(WORK).await;
+                };
+                _ = tokio::spawn(query).await;
+            }
+        }
+    }
+}
+
 fn routes(handler: Handler) -> Router {
-    let workers = Arc::new(Semaphore::new(WORKERS));
-    let work = async move |_: Bytes| match handler {
-        Handler::Cpu => {
-            let began = Instant::now();
-            while began.elapsed() < WORK {}
-        }
-        // As a database does, it finishes the work even if the caller has left.
-        Handler::Pool => {
-            let query = async move {
-                let _worker = workers.acquire().await;
-                sleep(WORK).await;
-            };
-            _ = tokio::spawn(query).await;
-        }
-    };
+    let work = Work::new(handler);
+    let work = move |_: Bytes| work.run();
     static CHUNK: [u8; 65_536] = [b'.'; 65_536];
     let download = async || Body::from_stream(stream::repeat(Ok::<_, Infallible>(&CHUNK[..])));
     let tick = |()| sleep(Duration::from_secs(1));
@@ -98,7 +116,7 @@ fn routes(handler: Handler) -> Router {
         .route("/events", get(events))
 }
 
-fn guarded(router: Router, guard: Guard) -> Router {
+pub(super) fn guarded(router: Router, guard: Guard) -> Router {
     let router = match guard {
         Guard::Inbound => router.layer(Inbound::new("api").layer(Axum::new()).trust_priority()),
         Guard::Tower => router.layer(
