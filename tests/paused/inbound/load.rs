@@ -1,7 +1,7 @@
 //! An inbound with no settings, in front of a pool of workers, under open-loop load.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::Router;
 use axum::routing::get;
@@ -44,9 +44,16 @@ impl Fate {
 }
 
 impl Rig {
-    fn new((workers, millis): (usize, u64)) -> Self {
+    fn new(pool: (usize, u64)) -> Self {
+        Self::dipping_after(secs(7), pool)
+    }
+
+    /// The wall clock is set so that a routine dip falls due after `delay`, whatever their period.
+    fn dipping_after(delay: Duration, (workers, millis): (usize, u64)) -> Self {
         fastrand::seed(workers as u64);
-        let (api, pool) = (Inbound::new("api"), Arc::new(Semaphore::new(workers)));
+        let wall_clock = SystemTime::UNIX_EPOCH + secs(1 << 20) - delay;
+        let api = Inbound::builder("api").wall_clock(wall_clock).build().unwrap();
+        let pool = Arc::new(Semaphore::new(workers));
         let work = async move || {
             let _worker = pool.acquire().await;
             sleep(ms(fastrand::u64(millis * 3 / 5..=millis * 7 / 5))).await;
@@ -146,8 +153,11 @@ async fn callers_who_take_turns_are_not_shed_while_their_wait_is_short() {
 #[tokio::test(start_paused = true)]
 async fn a_server_that_starts_under_a_load_that_it_can_bear_sheds_none_of_it() {
     for (path, rate) in [("/sleep/20", 5_000.0), ("/sleep/200", 500.0), ("/sleep/1000", 25.0)] {
-        let [fate] = Rig::new((1, 5)).offer(10, [(path, &[], rate)]).await.await;
-        assert_eq!(fate.1, 0, "{path}");
+        for delay in [ms(100), ms(700), secs(3)] {
+            let [fate] =
+                Rig::dipping_after(delay, (1, 5)).offer(5, [(path, &[], rate)]).await.await;
+            assert_eq!(fate.1, 0, "{path}, with a dip due after {delay:?}");
+        }
     }
 }
 

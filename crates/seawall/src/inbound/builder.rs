@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use seawall_bulkhead::internal::{Bounds, QueueLimits, Sizing};
 use seawall_core::ConfigError;
@@ -14,11 +14,13 @@ pub struct InboundBuilder {
     settings: InboundSettings,
     limit: Option<usize>,
     bounds: Bounds,
+    wall_clock: Option<SystemTime>,
 }
 
 impl InboundBuilder {
     pub(super) fn new(name: String) -> Self {
-        Self { name, settings: InboundSettings::default(), limit: None, bounds: Bounds::default() }
+        let (settings, bounds) = (InboundSettings::default(), Bounds::default());
+        Self { name, settings, limit: None, bounds, wall_clock: None }
     }
 
     /// Fixes the most handlers that run at once. Default: it is learned.
@@ -77,18 +79,25 @@ impl InboundBuilder {
         self
     }
 
+    /// What the wall clock reads as the inbound is built, for a repeatable test. A learned limit
+    /// measures the server at moments that this clock decides. Default: the system's time.
+    pub fn wall_clock(mut self, now: SystemTime) -> Self {
+        self.wall_clock = Some(now);
+        self
+    }
+
     /// Builds the inbound.
     ///
     /// # Errors
     ///
     /// If a setting is out of range, or contradicts another.
     pub fn build(self) -> Result<Inbound, ConfigError> {
-        let Self { name, mut settings, limit, bounds } = self;
+        let Self { name, mut settings, limit, bounds, wall_clock } = self;
         if let Some(limit) = limit {
             let alone = "left out when an adaptive limit's bounds are given";
             ConfigError::require(bounds == Bounds::default(), "limit", limit, alone)?;
         }
         settings.pipeline.sizing = limit.map_or(Sizing::Adaptive(bounds), Sizing::Fixed);
-        settings.check().map(|()| settings.build(&name))
+        settings.check().map(|()| settings.build(&name, wall_clock.unwrap_or_else(SystemTime::now)))
     }
 }

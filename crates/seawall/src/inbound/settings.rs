@@ -73,8 +73,8 @@ impl InboundSettings {
     }
 
     /// They must have been checked.
-    pub(crate) fn build(self, name: &str) -> Inbound {
-        let limit = Client::for_server(self.bounds().build(name, SystemTime::now()));
+    pub(crate) fn build(self, name: &str, wall_clock: SystemTime) -> Inbound {
+        let limit = Client::for_server(self.bounds().build(name, wall_clock));
         let inbound = Inbound(Arc::new(Parts {
             pipeline: Downstream::builder(name).build_with(self.pipeline, limit),
             uploads: Bulkhead::new(name, self.clients.uploads),

@@ -217,13 +217,13 @@ impl Plan {
             let (pool, _) = members.pools.entry(name).or_insert_with_key(new);
             sizes.apply_to(pool);
         }
+        let wall_clock = self.simulated.map_or_else(SystemTime::now, |(_, now)| now);
         for (name, step) in self.downstreams {
             let Step { mut settings, bulkhead, partition, builder, built_in } = *step;
             let Some(builder) = builder else {
                 members.downstreams[&name].0.reconfigure(settings);
                 continue;
             };
-            let wall_clock = self.simulated.map_or_else(SystemTime::now, |(_, now)| now);
             if let Some((seed, _)) = self.simulated {
                 settings.breaker.seed = Some(seed);
                 settings.call.retries = settings.call.retries.map(|retries| retries.seed(seed));
@@ -241,8 +241,9 @@ impl Plan {
             members.downstreams.insert(name, (downstream, built_in.map(Box::new)));
         }
         for (name, settings) in self.inbounds {
-            let (running, new) =
-                (members.inbounds.entry(name), |it: &String| (settings.build(it), None));
+            let (running, new) = (members.inbounds.entry(name), |it: &String| {
+                (settings.build(it, wall_clock), None)
+            });
             running
                 .and_modify(|(inbound, _)| inbound.reconfigure(settings))
                 .or_insert_with_key(new);

@@ -142,6 +142,8 @@ impl Controller {
         if self.now >= self.schedule.next_look()
             && self.schedule.is_due(self.now, self.usual)
             && self.dip.is_none()
+            // A server's climb has little room, so a dip would shed a load that it can bear.
+            && !(self.is_for_server && self.is_climbing())
             && let Some(dip) = self.steering.routine_dip()
         {
             self.begin_round(Some(dip));
