@@ -85,6 +85,17 @@ async fn a_call_that_is_made_first_and_scoped_afterwards_has_that_scope() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_detached_scope_that_is_spawned_keeps_the_priority_and_frees_the_call() {
+    let mut service = Downstream::new("maps").layer(Boxed::new()).layer(Backend::default());
+    let handler = async {
+        let seen = tokio::spawn(Scope::detached().run(async { seen() })).await.unwrap();
+        assert_eq!(seen, (None, Priority::Low));
+        tokio::spawn(Scope::detached().run(service.call(Do::OK))).await.unwrap().unwrap();
+    };
+    within(0).priority(Priority::Low).run(handler).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_wait_ends_with_the_reason_of_whichever_deadline_is_first() {
     for (own, scope, expected) in
         [(200, 100, Reason::DeadlinePassed), (100, 200, Reason::QueueTimeout)]

@@ -29,12 +29,15 @@ use crate::inbound::{client, until};
 /// What the database takes when it is well.
 const QUERY: Duration = ms(40);
 
+/// The time left, and the priority.
+type Seen = (Option<Duration>, Priority);
+
 /// A service that queries a database. It borrows the health service's messages, under the path `/work`.
 #[derive(Clone)]
 struct Work {
     database: Downstream,
     /// The scope in which each handler began.
-    begun: Arc<Mutex<Vec<(Option<Duration>, Priority)>>>,
+    begun: Arc<Mutex<Vec<Seen>>>,
 }
 
 #[tonic::async_trait]

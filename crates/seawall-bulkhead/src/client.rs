@@ -80,20 +80,18 @@ impl Client {
         let ((baseline, is_climbing), now, mut codel) =
             (limiter.progress(), Instant::now(), codel.lock());
         let advice = Priority::ALL.map(|each| {
-            codel[each as usize].observe(ledger.ahead_of(gauge, each, now), is_climbing, now)
+            let advice =
+                codel[each as usize].observe(ledger.ahead_of(gauge, each, now), is_climbing, now);
+            while advice == Advice::Trim
+                && ledger.ahead_of(gauge, each, now).waiters > SHORT
+                && ledger.shed_chosen(gauge, |line| line.oldest_of(each))
+            {}
+            advice
         });
-        match advice[priority as usize] {
-            Advice::Wait => {}
-            Advice::WaitBriefly => queue.wait = queue.wait.min(brief_wait(baseline)),
-            Advice::Shed => return false,
-            Advice::Trim => {
-                while ledger.ahead_of(gauge, priority, now).waiters > SHORT
-                    && ledger.shed_last(gauge, &[priority])
-                {}
-                return false;
-            }
+        if advice[priority as usize] == Advice::WaitBriefly {
+            queue.wait = queue.wait.min(brief_wait(baseline));
         }
-        true
+        matches!(advice[priority as usize], Advice::Wait | Advice::WaitBriefly)
     }
 
     /// A server's call has waited this long for its turn in the runtime, with its permit.

@@ -40,7 +40,7 @@ pub(crate) enum Advice {
     /// It may wait [briefly](brief_wait).
     WaitBriefly,
     Shed,
-    /// It is shed, and so are the newest waiters, until the queue is short.
+    /// It is shed, and so are the oldest waiters, until the queue is short.
     Trim,
 }
 

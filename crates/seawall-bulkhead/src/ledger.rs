@@ -103,6 +103,10 @@ impl Ledger {
         self.line(gauge).map_or(0, |line| line.ahead_of(Priority::Low))
     }
 
+    pub(crate) fn places_taken(&self, gauge: &Gauge) -> usize {
+        self.line(gauge).map_or(0, Line::newcomers)
+    }
+
     pub(crate) fn ahead_of(&self, gauge: &Gauge, priority: Priority, now: Instant) -> Ahead {
         let line = self.line(gauge);
         let earliest = line.and_then(|line| line.earliest(priority)).unwrap_or(now);
@@ -171,12 +175,16 @@ impl Ledger {
         }
     }
 
-    /// Sheds the last in line among these priorities, and wakes it. Returns whether there was one.
-    pub(crate) fn shed_last(&mut self, gauge: &Gauge, priorities: &[Priority]) -> bool {
-        let last = self.line(gauge).and_then(|line| line.last_of(priorities));
-        let waker = last.and_then(|last| self.shed(gauge, last));
+    /// Sheds the waiter that `choose` names, and wakes it. Returns whether there was one.
+    pub(crate) fn shed_chosen(
+        &mut self,
+        gauge: &Gauge,
+        choose: impl FnOnce(&Line) -> Option<WaiterId>,
+    ) -> bool {
+        let chosen = self.line(gauge).and_then(choose);
+        let waker = chosen.and_then(|chosen| self.shed(gauge, chosen));
         self.woken.extend(waker);
-        last.is_some()
+        chosen.is_some()
     }
 
     pub(crate) fn state(&mut self, waiter: WaiterId) -> &mut WaiterState {

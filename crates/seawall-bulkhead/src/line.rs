@@ -13,37 +13,54 @@ pub(crate) struct WaiterId {
     pub(crate) number: u64,
 }
 
-/// The waiters of each priority, from the lowest to the highest, and when they joined.
 #[derive(Debug, Default)]
-pub(crate) struct Line([BTreeMap<WaiterId, Instant>; Priority::ALL.len()]);
+pub(crate) struct Line {
+    /// Those of each priority, from the lowest to the highest, and when they joined.
+    waiters: [BTreeMap<WaiterId, Instant>; Priority::ALL.len()],
+    newcomers: usize,
+}
 
 impl Line {
     pub(crate) fn insert(&mut self, waiter: WaiterId, priority: Priority, joined: Instant) {
-        self.0[priority as usize].insert(waiter, joined);
+        self.waiters[priority as usize].insert(waiter, joined);
+        self.newcomers += usize::from(waiter.is_new);
     }
 
     /// Returns when it joined, if it was in line.
     pub(crate) fn remove(&mut self, waiter: WaiterId) -> Option<Instant> {
-        self.0.iter_mut().find_map(|waiters| waiters.remove(&waiter))
+        let joined = self.waiters.iter_mut().find_map(|waiters| waiters.remove(&waiter))?;
+        self.newcomers -= usize::from(waiter.is_new);
+        Some(joined)
+    }
+
+    /// Only these count against the queue's length, and only these are ever shed for another.
+    pub(crate) fn newcomers(&self) -> usize {
+        self.newcomers
     }
 
     /// The waiters that a newcomer of this priority would be behind.
     pub(crate) fn ahead_of(&self, priority: Priority) -> usize {
-        self.0[priority as usize..].iter().map(BTreeMap::len).sum()
+        self.waiters[priority as usize..].iter().map(BTreeMap::len).sum()
     }
 
     /// When the earliest of those joined that are first in their priority.
     pub(crate) fn earliest(&self, priority: Priority) -> Option<Instant> {
-        self.0[priority as usize..].iter().filter_map(|it| it.values().next()).min().copied()
+        self.waiters[priority as usize..].iter().filter_map(|it| it.values().next()).min().copied()
     }
 
     pub(crate) fn first(&self) -> Option<WaiterId> {
-        self.0.iter().rev().find_map(|it| it.keys().next()).copied()
+        self.waiters.iter().rev().find_map(|it| it.keys().next()).copied()
     }
 
-    /// The newest waiter of the lowest of these priorities. One that has begun is never shed for another.
-    pub(crate) fn last_of(&self, priorities: &[Priority]) -> Option<WaiterId> {
-        let mut lasts = priorities.iter().filter_map(|&it| self.0[it as usize].keys().next_back());
-        lasts.find(|waiter| waiter.is_new).copied()
+    pub(crate) fn oldest_of(&self, priority: Priority) -> Option<WaiterId> {
+        let mut newcomers =
+            self.waiters[priority as usize].range(WaiterId { is_new: true, number: 0 }..);
+        newcomers.next().map(|(&waiter, _)| waiter)
+    }
+
+    /// The newest newcomer of the lowest priority, if that is below this one.
+    pub(crate) fn last_below(&self, priority: Priority) -> Option<WaiterId> {
+        let lower = self.waiters[..priority as usize].iter();
+        lower.filter_map(|it| it.keys().next_back()).find(|waiter| waiter.is_new).copied()
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pin_project::{pin_project, pinned_drop};
 use seawall_core::internal::{Alarm, deadline_after};
-use seawall_core::{Priority, Rejected, Scope};
+use seawall_core::{Rejected, Scope};
 use tokio::time::Instant;
 
 use crate::ledger::{Ledger, WaiterState};
@@ -30,7 +30,8 @@ pub enum Asking {
     Finally,
     /// At its first poll, in the scope in which it was left [undecided](Admission::Undecided).
     ForAPlace,
-    /// It has begun, and gave its permit up for a while. It goes first, however long the line is.
+    /// It has begun, and gave its permit up for a while. It goes first in its priority, however long
+    /// the line is.
     Again,
 }
 
@@ -64,13 +65,17 @@ impl Admission {
     ) -> Self {
         let length = if queue.wait.is_zero() { 0 } else { queue.length };
         let (gauge, priority, is_new) = (&bulkhead.gauge, scope.rank(), asking != Asking::Again);
+        if shadow && !is_new {
+            // It was counted, if at all, when it first asked.
+            return Self::Admitted(Slot::WouldBeRejected);
+        }
         let may_displace = asking != Asking::Early || scope.is_entered();
         let join = |ledger: &mut Ledger| {
             let has_place = !is_new
                 || has_room(ledger, &mut queue)
-                    && (asking != Asking::ForAPlace && ledger.waiting(gauge) < length
+                    && (asking != Asking::ForAPlace && ledger.places_taken(gauge) < length
                         || may_displace
-                            && ledger.shed_last(gauge, &Priority::ALL[..priority as usize]));
+                            && ledger.shed_chosen(gauge, |line| line.last_below(priority)));
             has_place.then(|| ledger.join(bulkhead.clone(), priority, is_new, Instant::now()))
         };
         let may_wait = (length > 0 || !is_new) && !shadow;

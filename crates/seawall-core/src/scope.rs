@@ -74,8 +74,8 @@ impl fmt::Display for Priority {
 #[must_use = "a scope does nothing until it runs a future"]
 pub struct Scope {
     deadline: Option<Instant>,
-    /// Whether the deadline is a server's own timeout, which leaves streams alone.
-    ends_at_head: bool,
+    /// The deadline without a server's own timeout, which leaves streams alone.
+    stream_deadline: Option<Instant>,
     priority: Option<Priority>,
     is_detached: bool,
     /// How many scopes the code is in.
@@ -85,7 +85,7 @@ pub struct Scope {
 impl Scope {
     /// A scope that changes nothing yet.
     pub const fn new() -> Self {
-        Self { deadline: None, ends_at_head: false, priority: None, is_detached: false, depth: 0 }
+        Self { deadline: None, stream_deadline: None, priority: None, is_detached: false, depth: 0 }
     }
 
     /// A scope that is free of the deadline around it, for work that must outlive its caller. It
@@ -102,7 +102,7 @@ impl Scope {
 
     /// Ends it `timeout` from now, unless it ends sooner. `Duration::MAX` means never.
     pub fn timeout(self, timeout: Duration) -> Self {
-        deadline_after(Instant::now(), timeout).map_or(self, |at| self.until(at, false))
+        self.until(deadline_after(Instant::now(), timeout))
     }
 
     /// Gives its calls this priority.
@@ -117,18 +117,24 @@ impl Scope {
 
     /// Runs `future` in this scope.
     pub fn run<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
-        Scoped { future: future.into_future(), scope: self }
+        // A detached one is often spawned, and then has no scope around it to inherit from.
+        let scope =
+            if self.is_detached { Self { is_detached: true, ..self.nested() } } else { self };
+        Scoped { future: future.into_future(), scope }
     }
 }
 
 #[doc(hidden)]
 impl Scope {
     #[inline]
-    pub fn until(self, at: Instant, ends_at_head: bool) -> Self {
-        match self.deadline {
-            Some(deadline) if deadline <= at => self,
-            _ => Self { deadline: Some(at), ends_at_head, ..self },
-        }
+    pub fn until(self, at: Option<Instant>) -> Self {
+        Self { stream_deadline: earlier(self.stream_deadline, at), ..self.head_by(at) }
+    }
+
+    /// A deadline that ends when a response's head has gone.
+    #[inline]
+    pub fn head_by(self, at: Option<Instant>) -> Self {
+        Self { deadline: earlier(self.deadline, at), ..self }
     }
 
     #[inline]
@@ -139,7 +145,7 @@ impl Scope {
     /// What is left of it once a response's head has gone.
     #[inline]
     pub fn after_head(self) -> Self {
-        Self { deadline: self.deadline.filter(|_| !self.ends_at_head), ..self }
+        Self { deadline: self.stream_deadline, ..self }
     }
 
     #[inline]
@@ -170,11 +176,13 @@ impl Scope {
         let inner = Self {
             priority: self.priority.or(outer.priority),
             is_detached: false,
-            depth: outer.depth.saturating_add(1),
+            depth: outer.depth.max(self.depth).saturating_add(1),
             ..self
         };
-        let inherited = outer.deadline.filter(|_| !self.is_detached);
-        inherited.map_or(inner, |at| inner.until(at, outer.ends_at_head))
+        match self.is_detached {
+            true => inner,
+            false => inner.head_by(outer.deadline).until(outer.stream_deadline),
+        }
     }
 
     /// Runs `work` in this scope.
@@ -192,6 +200,11 @@ impl Scope {
         let _outer = Restore(CURRENT.replace(self.nested()));
         work()
     }
+}
+
+#[inline]
+fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
+    one.into_iter().chain(other).min()
 }
 
 impl Default for Scope {

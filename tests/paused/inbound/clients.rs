@@ -1,17 +1,23 @@
 //! Requests that wait for their clients.
 
+use std::sync::Arc;
+
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::response::Response;
 use axum::routing::{get, post};
 use futures::future::join_all;
+use futures::poll;
 use futures::stream::{self, StreamExt};
 use http::Request;
+use http::request::Builder;
 use http_body_util::BodyExt;
 use seawall::{Axum, BoxError, Inbound};
 use seawall_tests::{Feed, HOUR, feed, ms, secs, text};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
+use tower::ServiceExt;
 
 use super::{Site, ending};
 
@@ -58,8 +64,84 @@ async fn uploads_that_end_together_wait_for_permits_ahead_of_newcomers() {
     let newcomer = site.get("/sleep/0", &[]);
     sleep(ms(1)).await;
     let calls: Vec<_> = uploads.into_iter().map(|(_, call)| call).collect();
-    assert_eq!((ending(newcomer).await, began.elapsed()), ("200".into(), ms(600)));
+    // One goes at once with the spare permit, and then three at a time.
+    assert_eq!((ending(newcomer).await, began.elapsed()), ("200".into(), ms(400)));
     assert_eq!(join_all(calls.into_iter().map(ending)).await, ["200"; 10]);
+}
+
+/// One upload has the spare permit, and a handler the only other, each for 5 s. This one has yet to end.
+async fn behind_both_permits(site: &Site, request: Builder) -> (Feed, JoinHandle<Response>) {
+    let (first, (last, body)) = (upload(site, "/upload/5000"), feed());
+    let call = site.send(request.method("POST").body(Body::new(body)).unwrap());
+    sleep(ms(1)).await;
+    site.get("/sleep/5000", &[]);
+    sleep(ms(1)).await;
+    drop(first);
+    sleep(ms(1)).await;
+    (last, call)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_has_begun_is_never_shed_and_takes_no_newcomers_place() {
+    let api = Inbound::builder("api").limit(1).queue(1, secs(1)).build().unwrap();
+    let site = site(&api);
+    for (time, expected) in [("9000", "200"), ("2000", "504")] {
+        let request = Request::builder().uri("/upload/0").header("request-timeout-ms", time);
+        let (_, call) = behind_both_permits(&site, request).await;
+        sleep(ms(1)).await;
+        let newcomer = site.get("/scope", &[]);
+        sleep(ms(1)).await;
+        assert_eq!(api.snapshot().waiting, 2);
+        assert_eq!([ending(call).await, ending(newcomer).await], [expected, "503 overload"]);
+        sleep(secs(9)).await;
+    }
+    assert_eq!((api.snapshot().totals().timed_out, api.snapshot().totals().expired), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_handler_begins_if_its_deadline_passes_between_its_body_and_its_turn() {
+    let more = Router::new().route("/", post(async |_: Bytes| -> String { panic!("it began") }));
+    let (site, (feed, body)) = (Site::with(Inbound::new("api").layer(Axum::new()), more), feed());
+    let request = Request::post("/").header("request-timeout-ms", "50").body(Body::new(body));
+    let mut call = Box::pin(site.0.oneshot(request.unwrap()));
+    assert!(poll!(&mut call).is_pending() && poll!(&mut call).is_pending());
+    drop(feed);
+    assert!(poll!(&mut call).is_pending());
+    sleep(ms(50)).await;
+    assert!([408, 504].contains(&call.await.unwrap().status().as_u16()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn uploads_that_hold_a_pools_connections_do_not_deadlock_with_those_that_wait_for_one() {
+    for api in [Inbound::new("api"), Inbound::builder("api").limit(20).build().unwrap()] {
+        let pool = Arc::new(Semaphore::new(10));
+        let handler = async move |body: Body| {
+            let _connection = pool.acquire().await;
+            to_bytes(body, 99).await.unwrap();
+            sleep(ms(5)).await;
+        };
+        let site = Site::with(api.layer(Axum::new()), Router::new().route("/", post(handler)));
+        let (feeds, calls): (Vec<_>, Vec<_>) = (0..100).map(|_| upload(&site, "/")).unzip();
+        sleep(ms(5)).await;
+        let began = Instant::now();
+        drop(feeds);
+        assert_eq!(join_all(calls.into_iter().map(ending)).await, ["200"; 100]);
+        assert!(began.elapsed() < ms(100), "{:?}", began.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn shadow_mode_counts_an_upload_once() {
+    let api = Inbound::builder("api").limit(1).queue(0, HOUR).shadow(true).build().unwrap();
+    let site = site(&api);
+    let _full = site.get("/sleep/5000", &[]);
+    let (feed, call) = upload(&site, "/upload/0");
+    for _ in 0..5 {
+        sleep(ms(10)).await;
+        feed.data("more");
+    }
+    drop(feed);
+    assert_eq!((ending(call).await, api.snapshot().shadowed), ("200".into(), 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -99,8 +99,9 @@ impl Rig {
 
 #[tokio::test(start_paused = true)]
 async fn it_sheds_the_excess_from_the_bottom_and_nothing_before_or_after() {
-    for pool in POOLS {
-        let mut rig = Rig::new(pool);
+    let phases = [300, 2_500, 4_400, 5_400].map(|delay| (POOLS[0], ms(delay)));
+    for (pool, delay) in POOLS.map(|pool| (pool, secs(7))).into_iter().chain(phases) {
+        let mut rig = Rig::dipping_after(delay, pool);
         let (full, calm) = (rig.capacity, [("/", &[][..], 0.7 * rig.capacity)]);
         let before = rig.offer(10, calm).await;
         let mixed = [("/", CRITICAL, 0.3 * full), ("/", &[], 1.1 * full), ("/", LOW, 1.1 * full)];
@@ -118,6 +119,19 @@ async fn it_sheds_the_excess_from_the_bottom_and_nothing_before_or_after() {
         let slowest = critical.p99().max(normal.p99()).max(flood.p99());
         assert!(slowest < ms(300).max(ms(12 * pool.1)), "{pool:?}: {slowest:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_is_cut_whichever_priority_arrives_to_see_it() {
+    let api = Inbound::builder("api").limit(1).build().unwrap();
+    let site = Site::new(&api);
+    let _backlog: Vec<_> = (0..100).map(|_| site.get("/sleep/5000", LOW)).collect();
+    for _ in 0..4 {
+        sleep(ms(60)).await;
+        site.get("/scope", CRITICAL);
+    }
+    sleep(ms(1)).await;
+    assert!(api.snapshot().waiting <= 12, "{:?}", api.snapshot());
 }
 
 #[tokio::test(start_paused = true)]
@@ -179,6 +193,7 @@ async fn long_polls_and_a_route_that_hangs_leave_room_for_the_rest() {
         ("/sleep/500", 50.0),
         ("/sleep/5000", 100.0),
         ("/sleep/10000", 40.0),
+        ("/sleep/25000", 60.0),
     ] {
         let mut rig = Rig::new((8, 10));
         drop(rig.offer(5, [("/", &[], 200.0)]).await);

@@ -1,17 +1,21 @@
 //! What a request's head decides: its time, its priority, and whether it is exempt.
 
+use std::convert::Infallible;
+
 use axum::Router;
 use axum::body::Body;
+use axum::response::IntoResponse;
 use axum::routing::get;
 use futures::future::join_all;
 use futures::stream::{self, StreamExt};
 use http::{HeaderMap, Request, StatusCode};
 use seawall::{
-    Axum, BoxError, Boxed, Downstream, FallbackLayer, HttpClient, Inbound, InboundTotals, Priority,
-    Scope, State,
+    Axum, BoxError, Boxed, Bulkhead, BulkheadLayer, Downstream, FallbackLayer, HttpClient, Inbound,
+    InboundTotals, Priority, Scope, State,
 };
 use seawall_tests::{Backend, Do, HOUR, ms, results, secs, text};
 use tokio::time::{Instant, sleep};
+use tower::limit::ConcurrencyLimit;
 use tower::{Layer, ServiceExt};
 
 use super::{Site, describe_scope, ending};
@@ -97,6 +101,35 @@ async fn no_handler_begins_if_its_deadline_passes_between_its_admission_and_its_
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_handler_begins_if_its_service_is_ready_only_after_the_deadline() {
+    let handler = tower::service_fn(async |request: Request<Body>| {
+        assert_eq!(request.uri(), "/first");
+        sleep(ms(10)).await;
+        Ok::<_, Infallible>(StatusCode::OK.into_response())
+    });
+    let server = Inbound::new("api").layer(Axum::new()).layer(ConcurrencyLimit::new(handler, 1));
+    let send = |path| {
+        let request = Request::get(path).header("request-timeout-ms", "50").body(Body::empty());
+        server.clone().oneshot(request.unwrap())
+    };
+    let (first, mut late) = (tokio::spawn(send("/first")), Box::pin(send("/late")));
+    sleep(ms(1)).await;
+    assert!(futures::poll!(&mut late).is_pending() && futures::poll!(&mut late).is_pending());
+    sleep(ms(50)).await;
+    assert_eq!(first.await.unwrap().unwrap().status(), 200);
+    assert_eq!(late.await.unwrap().status(), 504);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejection_from_further_in_is_not_counted_as_served() {
+    let (api, full) = (Inbound::new("api"), Bulkhead::new("full", 1));
+    let _taken = full.try_acquire().unwrap();
+    let more = Router::new().route("/", get("")).layer(BulkheadLayer::new(Axum::new(), full));
+    assert_eq!(ending(Site::with(api.layer(Axum::new()), more).get("/", &[])).await, "503");
+    assert_eq!((api.snapshot().totals().served, api.snapshot().totals().failed), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_handler_whose_own_call_meets_the_deadline_answers_504() {
     let maps = Downstream::new("maps");
     let client = maps.layer(Boxed::new()).layer(Backend::default());
@@ -150,9 +183,11 @@ async fn a_body_runs_in_the_scope_without_the_servers_own_timeout() {
     let more = Router::new().route("/", get(async move || Body::from_stream(later())));
     let site =
         Site::with(Inbound::new("api").layer(Axum::new()).priority(|_| Priority::High), more);
-    for (headers, expected) in
-        [(&[][..], "None high"), (&[("grpc-timeout", "5S")], "Some(4s) high")]
-    {
+    for (headers, expected) in [
+        (&[][..], "None high"),
+        (&[("grpc-timeout", "5S")], "Some(4s) high"),
+        (&[("grpc-timeout", "60S")], "Some(59s) high"),
+    ] {
         assert_eq!(text(site.get("/", headers).await.unwrap()).await.unwrap(), expected);
     }
 }

@@ -105,10 +105,8 @@ async fn play(
     let downstream = Downstream::new("api");
     caller.downstream = (trial == Trial::Downstream).then(|| downstream.clone());
     caller.deadline = (trial == Trial::Hops).then_some(hops::DEADLINE);
-    let offer = async |rest, load: f64, critical: f64| {
-        caller
-            .offer(time, [(Critical, critical * capacity), (rest, (load - critical) * capacity)])
-            .await
+    let offer = |rest, load: f64, critical: f64| {
+        caller.offer(time, [(Critical, critical * capacity), (rest, (load - critical) * capacity)])
     };
     let goodput =
         |samples: &[Sample]| served(samples).len() as f64 / (capacity * time.as_secs_f64());

@@ -19,6 +19,11 @@ impl<S: Service<Req>, Req> Dispatch<S, Req> {
         Self::Waiting(service, Some(request))
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(self, Self::Waiting(..))
+    }
+
     #[inline(always)]
     pub(crate) fn poll(
         mut self: Pin<&mut Self>,

@@ -59,7 +59,7 @@ pub use self::totals::{DownstreamTotals, KeyReading, Reading};
 #[cfg(feature = "http")]
 pub(crate) use self::{
     dispatch::Dispatch,
-    serve::{Served, Serving},
+    serve::{Served, Serving, Uploads},
 };
 use crate::FleetView;
 use crate::retry::TokenBucket;

@@ -4,17 +4,19 @@
 //! worker would have one request in flight, and the queue would be in the runtime, out of sight.
 //!
 //! It gives its permit up while the handler waits for the request's body, and asks again when more comes.
+//! By then every permit may be with a request that waits for something that this one holds, such as a
+//! connection from a pool. So one such request at a time may go on with a spare permit.
 
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use pin_project::pin_project;
-use seawall_bulkhead::Bulkhead;
-use seawall_bulkhead::internal::{Admission, Asking, Slot, Waiter};
+use seawall_bulkhead::internal::{Admission, Asking, QueueLimits, Slot, Waiter};
+use seawall_bulkhead::{Acquire, Bulkhead};
 use seawall_core::internal::{Watched, deadline_after};
 use seawall_core::protocol::{Protocol, TimesOut, Wraps};
-use seawall_core::{Outcome, Permit, Reason, Rejected, Scope, TimedOut};
+use seawall_core::{Outcome, Permit, Reason, Rejected, Scope, Scoped, TimedOut};
 use tokio::time::Instant;
 use tower::Service;
 
@@ -29,8 +31,16 @@ pub(crate) struct Serving<S: Service<Req>, Req> {
     #[pin]
     attempt: Attempt<Dispatch<S, Req>>,
     stage: Stage,
-    /// Its place among the uploads, while it holds no permit.
+    /// Its place among the uploads, from when it first waits for its body.
     place: Option<Permit>,
+    spare: Option<Permit>,
+}
+
+/// What a server keeps for the requests that wait for their bodies.
+#[derive(Clone, Copy)]
+pub(crate) struct Uploads<'a> {
+    pub(crate) places: &'a Bulkhead,
+    pub(crate) spare: &'a Bulkhead,
 }
 
 type Answer<P, S, Req> = Result<
@@ -44,7 +54,12 @@ enum Stage {
     Admitted,
     Running,
     Uploading,
-    Returning(Pin<Box<Waiter>>),
+    /// It is in line for a permit, and for the spare.
+    Returning(Pin<Box<Waiter>>, Box<Scoped<Acquire>>),
+    /// It has one of them, and has yielded.
+    Returned,
+    /// Its time ran out on the way back, so its handler goes no further.
+    Late,
 }
 
 /// How a request ended, if it got an answer.
@@ -65,11 +80,11 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         work: Dispatch<S, Req>,
     ) -> Self {
         let terms = downstream.0.settings.terms();
-        let asked = request.deadline.filter(|&time| time < terms.usual_time);
-        let deadline = deadline_after(Instant::now(), asked.unwrap_or(terms.usual_time));
-        let scope = deadline.map_or(scope, |at| scope.until(at, asked.is_none())).nested();
+        let now = Instant::now();
+        let asked = request.deadline.and_then(|time| deadline_after(now, time));
+        let scope = scope.head_by(deadline_after(now, terms.usual_time)).until(asked).nested();
         let attempt = Attempt::start(downstream, Terms { scope, ..terms }, Some(request), work);
-        Self { attempt, stage: Stage::Admitting, place: None }
+        Self { attempt, stage: Stage::Admitting, place: None, spare: None }
     }
 
     pub(crate) fn scope(&self) -> Scope {
@@ -79,12 +94,12 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
     pub(crate) fn poll<P: TimesOut<S::Response, S::Error>>(
         mut self: Pin<&mut Self>,
         protocol: &P,
-        uploads: &Bulkhead,
+        uploads: Uploads<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<(Answer<P, S, Req>, Served)> {
         let ended = ready!(self.as_mut().poll_stages(protocol, uploads, cx));
         let mut this = self.project();
-        *this.place = None;
+        (*this.place, *this.spare) = (None, None);
         let result = match ended {
             Ok(result) => result,
             Err(rejected) => {
@@ -102,6 +117,10 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
             }
             _ if is_over(&terms) => (result, Served::TimedOut),
             Outcome::Failure => (result, Served::Failed),
+            // Not its own fault, such as a rejection from further in, but no answer all the same.
+            _ if verdict.should_fall_back() || protocol.rejection(&result).is_some() => {
+                (result, Served::Failed)
+            }
             _ => (result, Served::Answered),
         })
     }
@@ -109,14 +128,14 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
     fn poll_stages<P: TimesOut<S::Response, S::Error>>(
         self: Pin<&mut Self>,
         protocol: &P,
-        uploads: &Bulkhead,
+        uploads: Uploads<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Answer<P, S, Req>, Rejected>> {
         let this = self.project();
         let (mut attempt, stage) = (this.attempt, this.stage);
-        let terms = attempt.terms();
-        let slot = loop {
-            match stage {
+        let (terms, has_begun) = (attempt.terms(), !matches!(stage, Stage::Admitted));
+        loop {
+            *stage = match stage {
                 Stage::Admitting => {
                     ready!(attempt.as_mut().poll_admission(cx))?;
                     *stage = Stage::Admitted;
@@ -124,21 +143,43 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                 }
                 Stage::Admitted => {
                     attempt.as_mut().permits().begin(&terms)?;
-                    *stage = Stage::Running;
+                    Stage::Running
                 }
-                Stage::Returning(waiter) => break ready!(waiter.as_mut().poll(cx))?,
+                Stage::Returning(waiter, spare) => {
+                    let granted = match waiter.as_mut().poll(cx) {
+                        Poll::Ready(slot) => slot.map(|it| attempt.as_mut().permits().resume(it)),
+                        Poll::Pending => {
+                            ready!(Pin::new(spare).poll(cx)).map(|it| *this.spare = Some(it))
+                        }
+                    };
+                    *stage = if granted.is_ok() { Stage::Returned } else { Stage::Late };
+                    return yield_now(cx);
+                }
+                Stage::Returned if is_over(&terms) => Stage::Late,
+                Stage::Returned => Stage::Running,
+                Stage::Late => return attempt.poll(protocol, cx, |_, _, _| Poll::Pending).map(Ok),
                 // Only while it is awaited does a handler run with no permit, so that its timers work.
                 Stage::Uploading if !attempt.as_mut().permits().awaits_upload(None) => {
                     match attempt.as_mut().permits().ask_again(&terms) {
-                        Admission::Admitted(slot) => break slot,
-                        Admission::Queued(waiter) => *stage = Stage::Returning(waiter),
-                        Admission::Rejected(rejected) => return Poll::Ready(Err(rejected)),
-                        Admission::Undecided => unreachable!("only an early call is"),
+                        Admission::Admitted(slot) => {
+                            attempt.permits().resume(slot);
+                            *stage = Stage::Returned;
+                            return yield_now(cx);
+                        }
+                        Admission::Queued(waiter) => {
+                            let spare = uploads.spare.acquire(usize::MAX, Duration::MAX);
+                            Stage::Returning(waiter, Box::new(terms.scope.run(spare)))
+                        }
+                        _ => unreachable!("a call that asks again is never turned away"),
                     }
                 }
                 Stage::Running | Stage::Uploading => {
                     attempt.as_mut().permits().awaits_upload(None);
                     let polled = attempt.as_mut().poll(protocol, cx, |dispatch, cx, _| {
+                        // A service that is ready only after the deadline is not called.
+                        if has_begun && dispatch.is_waiting() && is_over(&terms) {
+                            return Poll::Pending;
+                        }
                         terms.scope.enter(|| dispatch.poll(cx, |_| {}))
                     });
                     if polled.is_ready() {
@@ -147,20 +188,19 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     let permits = attempt.as_mut().permits();
                     match (&stage, permits.awaits_upload(Some(cx.waker()))) {
                         (Stage::Running, true) => {
-                            *this.place = Some(uploads.try_acquire()?);
+                            if this.place.is_none() {
+                                *this.place = Some(uploads.places.try_acquire()?);
+                            }
                             permits.give_up_slot();
-                            *stage = Stage::Uploading;
+                            (*stage, *this.spare) = (Stage::Uploading, None);
                             return Poll::Pending;
                         }
-                        (Stage::Uploading, false) => {}
+                        (Stage::Uploading, false) => Stage::Uploading,
                         _ => return Poll::Pending,
                     }
                 }
-            }
-        };
-        attempt.permits().resume(slot);
-        (*stage, *this.place) = (Stage::Running, None);
-        yield_now(cx)
+            };
+        }
     }
 }
 
@@ -198,14 +238,9 @@ impl Permits {
     }
 
     fn ask_again(&self, terms: &Terms) -> Admission {
-        let parts = &self.downstream.0;
-        let queue = || {
-            let mut queue = parts.settings.get().queue;
-            // With no queue it must still wait, or hardly any upload could end on a busy server.
-            queue.wait = if queue.wait.is_zero() { Duration::MAX } else { queue.wait };
-            queue
-        };
-        parts.bulkhead.enter(&terms.scope, Asking::Again, queue)
+        // A handler that has begun is not shed, so only its deadline ends this wait.
+        let queue = || QueueLimits { length: 0, wait: Duration::MAX };
+        self.downstream.0.bulkhead.enter(&terms.scope, Asking::Again, queue)
     }
 
     fn resume(&mut self, slot: Slot) {

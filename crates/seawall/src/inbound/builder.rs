@@ -23,7 +23,7 @@ impl InboundBuilder {
         Self { name, settings, limit: None, bounds, wall_clock: None }
     }
 
-    /// Fixes the most handlers that run at once. Default: it is learned.
+    /// Fixes the most handlers that run at once, besides one upload whose body has just come. Default: it is learned.
     pub fn limit(mut self, limit: usize) -> Self {
         self.limit = Some(limit);
         self

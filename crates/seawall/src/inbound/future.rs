@@ -16,7 +16,7 @@ use tower::Service;
 
 use super::Inbound;
 use super::totals::Tally;
-use crate::downstream::{Dispatch, Served, Serving};
+use crate::downstream::{Dispatch, Served, Serving, Uploads};
 
 /// A request to an [`InboundService`](crate::service::InboundService). Dropping it cancels the request.
 #[pin_project]
@@ -82,7 +82,8 @@ where
             StateProj::Guarded(serving, visit) => (serving, visit),
         };
         let Visit { inbound: Inbound(parts), priority } = &mut *visit;
-        let poll = || serving.as_mut().poll(this.protocol, &parts.uploads, cx);
+        let uploads = Uploads { places: &parts.uploads, spare: &parts.spare };
+        let poll = || serving.as_mut().poll(this.protocol, uploads, cx);
         let fail =
             || priority.take().into_iter().for_each(|it| parts.counters.of(it).failed.increment());
         let (Ok(mut response), served) = ready!(on_panic(poll, fail));

@@ -57,6 +57,9 @@ struct Parts {
     /// The requests that are waiting for their clients, and so hold none of the pipeline's permits.
     uploads: Bulkhead,
     streams: Bulkhead,
+    /// One more permit, for an upload that comes back to find none free.
+    #[cfg(feature = "http")]
+    spare: Bulkhead,
     counters: Counters,
 }
 
@@ -86,7 +89,7 @@ impl Inbound {
 
     /// Its load and its counts now.
     pub fn snapshot(&self) -> InboundSnapshot {
-        let Parts { pipeline, uploads, streams, counters } = &*self.0;
+        let Parts { pipeline, uploads, streams, counters, .. } = &*self.0;
         let now = pipeline.snapshot();
         let (uploads, streams) = (uploads.snapshot(), streams.snapshot());
         InboundSnapshot {
@@ -124,7 +127,7 @@ pub struct InboundSnapshot {
     pub in_flight: usize,
     /// The requests in its queue.
     pub waiting: usize,
-    /// The handlers that are waiting for a request's body.
+    /// The handlers that have had to wait for a request's body, and have not yet answered.
     pub uploads: usize,
     /// The responses that are streaming.
     pub streams: usize,

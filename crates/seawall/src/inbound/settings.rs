@@ -79,6 +79,8 @@ impl InboundSettings {
             pipeline: Downstream::builder(name).build_with(self.pipeline, limit),
             uploads: Bulkhead::new(name, self.clients.uploads),
             streams: Bulkhead::new(name, self.clients.streams),
+            #[cfg(feature = "http")]
+            spare: Bulkhead::new(name, 1),
             counters: Default::default(),
         }));
         inbound.set_shadow(self.pipeline.shadow);

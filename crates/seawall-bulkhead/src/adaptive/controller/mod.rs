@@ -24,6 +24,9 @@ const BASELINES_PER_GENERATION: u32 = 7;
 const SERVER_GENERATION: Duration = Duration::from_secs(1);
 const QUICK_GENERATION: Duration = Duration::from_millis(100);
 
+/// With its long calls, a server may hold this many times the most that it would learn.
+const ROOM_WITH_LONG_CALLS: usize = 10;
+
 /// Nothing needs decisions more often than this. After a round that was shorter, and after one that
 /// left plenty of room, these multiples of its calls go by unmeasured, and so take no lock.
 const SHORT_ROUND: Duration = Duration::from_millis(10);
@@ -73,7 +76,9 @@ impl Controller {
     /// The limit to enforce: the learned one, on top of the calls that are `hung`.
     pub(super) fn limit(&self, hung: usize) -> usize {
         let Bounds { min, max, .. } = self.bounds();
-        (self.learned().round() as usize).max(min).saturating_add(hung).min(max)
+        let has_long_calls = self.is_for_server && min < max;
+        let most = if has_long_calls { max.saturating_mul(ROOM_WITH_LONG_CALLS) } else { max };
+        (self.learned().round() as usize).clamp(min, max).saturating_add(hung).min(most)
     }
 
     pub(crate) fn baseline(&self) -> Option<Duration> {
