@@ -19,7 +19,7 @@ use crate::{Bulkhead, BulkheadSnapshot};
 pub struct Client {
     bulkhead: Bulkhead,
     shadow: Switch,
-    /// A server has these, to keep its queue short. Only the holder of the ledger's lock takes this one.
+    /// A server has these, to keep its queue short. Its holder must not take the ledger's lock.
     codel: Option<Box<Mutex<[Codel; Priority::ALL.len()]>>>,
 }
 
@@ -77,11 +77,11 @@ impl Client {
     fn has_room(&self, ledger: &mut Ledger, queue: &mut QueueLimits, priority: Priority) -> bool {
         let (limiter, gauge) = (&self.bulkhead.0, &self.bulkhead.0.gauge);
         let Some(codel) = &self.codel else { return true };
-        let ((baseline, is_climbing), now, mut codel) =
+        let ((baseline, is_probing), now, mut codel) =
             (limiter.progress(), Instant::now(), codel.lock());
         let advice = Priority::ALL.map(|each| {
             let advice =
-                codel[each as usize].observe(ledger.ahead_of(gauge, each, now), is_climbing, now);
+                codel[each as usize].observe(ledger.ahead_of(gauge, each, now), is_probing, now);
             while advice == Advice::Trim
                 && ledger.ahead_of(gauge, each, now).waiters > SHORT
                 && ledger.shed_chosen(gauge, |line| line.oldest_of(each))
@@ -92,6 +92,15 @@ impl Client {
             queue.wait = queue.wait.min(brief_wait(baseline));
         }
         matches!(advice[priority as usize], Advice::Wait | Advice::WaitBriefly)
+    }
+
+    /// A server's call has run out of time, or lost its caller.
+    #[cold]
+    pub fn gave_up(&self, priority: Priority, arrived: Instant) {
+        if let Some(codel) = &self.codel {
+            let (now, behind) = (Instant::now(), &mut codel.lock()[..=priority as usize]);
+            behind.iter_mut().for_each(|it| it.note_giving_up(arrived, now));
+        }
     }
 
     /// A server's call has waited this long for its turn in the runtime, with its permit.

@@ -53,6 +53,9 @@ pub(crate) fn brief_wait(baseline: Duration) -> Duration {
 pub(crate) struct Codel {
     /// When an arrival last found nobody ahead.
     was_empty: Option<Instant>,
+    /// The calls since then that ran out of time. They count towards the queue's length. Otherwise short
+    /// deadlines would keep it from ever looking long, and every call would begin with no time left.
+    gave_up: usize,
     state: State,
 }
 
@@ -60,18 +63,26 @@ pub(crate) struct Codel {
 enum State {
     #[default]
     Short,
-    /// With when to look again, and its length at the last look.
+    /// With when to look again, and the length that it must be under by then.
     Long(Instant, Option<usize>),
     /// With when that last showed.
     Overloaded(Instant),
 }
 
 impl Codel {
-    /// A call has found no permit free. A limit that `is_climbing` has not found the capacity yet.
-    pub(crate) fn observe(&mut self, ahead: Ahead, is_climbing: bool, now: Instant) -> Advice {
+    /// A call's deadline has passed, or its caller has left.
+    pub(crate) fn note_giving_up(&mut self, arrived: Instant, now: Instant) {
+        let may_have_waited = self.was_empty.is_some_and(|at| at <= arrived);
+        self.gave_up += usize::from(may_have_waited && now - arrived >= TARGET);
+    }
+
+    /// A call has found no permit free. A limit that `is_probing` may be far below the capacity.
+    pub(crate) fn observe(&mut self, ahead: Ahead, is_probing: bool, now: Instant) -> Advice {
         let Ahead { waiters, longest_wait } = ahead;
-        let busy =
-            now - *self.was_empty.insert(self.was_empty.filter(|_| waiters > 0).unwrap_or(now));
+        if waiters == 0 {
+            (self.was_empty, self.gave_up) = (Some(now), 0);
+        }
+        let (busy, length) = (now - *self.was_empty.get_or_insert(now), waiters + self.gave_up);
         let is_late = waiters >= SHORT && longest_wait >= TARGET;
         let (state, advice) = match self.state {
             State::Overloaded(seen) if now - seen >= MEMORY && busy < MEMORY => {
@@ -80,13 +91,18 @@ impl Codel {
             State::Overloaded(_) if busy < INTERVAL => (self.state, Advice::WaitBriefly),
             State::Overloaded(_) if is_late => (State::Overloaded(now), Advice::Shed),
             State::Overloaded(_) => (self.state, Advice::WaitBriefly),
-            _ if waiters < LONG => (State::Short, Advice::Wait),
+            _ if length < LONG => (State::Short, Advice::Wait),
             State::Short => (State::Long(now + INTERVAL, None), Advice::Wait),
             State::Long(look, _) if now < look => (self.state, Advice::Wait),
-            State::Long(_, Some(before)) if waiters >= before && is_late && !is_climbing => {
+            State::Long(..) if is_probing => (State::Long(now, None), Advice::Wait),
+            State::Long(_, Some(before)) if length >= before && is_late => {
                 (State::Overloaded(now), Advice::Trim)
             }
-            State::Long(..) => (State::Long(now + DRAIN_CHECK, Some(waiters)), Advice::Wait),
+            State::Long(_, before) => {
+                // The mark comes down slowly, since a draining queue also grows now and then by chance.
+                let mark = before.map_or(length, |before| before.midpoint(length));
+                (State::Long(now + DRAIN_CHECK, Some(mark)), Advice::Wait)
+            }
         };
         self.state = state;
         advice
@@ -98,11 +114,11 @@ mod tests {
     use super::*;
 
     /// The advice to arrivals that come each 50 ms, and find these waiters, of whom the first is so late.
-    fn advice(lengths: &[usize], longest_wait: Duration, is_climbing: bool) -> String {
+    fn advice(lengths: &[usize], longest_wait: Duration, is_probing: bool) -> String {
         let (mut codel, start) = (Codel::default(), Instant::now());
         let judge = |(step, &waiters)| {
             let now = start + Duration::from_millis(50) * step;
-            match codel.observe(Ahead { waiters, longest_wait }, is_climbing, now) {
+            match codel.observe(Ahead { waiters, longest_wait }, is_probing, now) {
                 Advice::Wait => '.',
                 Advice::WaitBriefly => 'b',
                 Advice::Shed => 's',
@@ -125,11 +141,11 @@ mod tests {
 
     #[test]
     fn a_burst_that_drains_is_not() {
-        assert_eq!(when_late(&[0, 24, 500, 400, 380, 379, 300]), ".......");
+        assert_eq!(when_late(&[0, 24, 500, 400, 380, 385, 300]), ".......");
     }
 
     #[test]
-    fn nor_is_a_queue_that_moves_quickly_or_is_behind_a_climbing_limit() {
+    fn nor_is_a_queue_that_moves_quickly_or_is_behind_a_probing_limit() {
         assert_eq!(advice(&[500; 6], TARGET / 2, false), "......");
         assert_eq!(advice(&[500; 6], TARGET, true), "......");
     }

@@ -236,7 +236,7 @@ impl Limiter {
         self.deadline_passed.get_or_init(new).make()
     }
 
-    /// The latency with no queue or else zero, and whether the limit is climbing. This takes no lock.
+    /// The latency with no queue or else zero, and whether the limit is probing. This takes no lock.
     pub(crate) fn progress(&self) -> (Duration, bool) {
         self.adaptive.as_deref().map(Adaptive::progress).unwrap_or_default()
     }

@@ -176,6 +176,29 @@ async fn a_server_that_starts_under_a_load_that_it_can_bear_sheds_none_of_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_change_from_cheap_requests_to_costly_ones_sheds_none() {
+    for pool in [(4, 5), (8, 10)] {
+        let mut rig = Rig::new(pool);
+        let rate = 0.7 * rig.capacity;
+        for _ in 0..5 {
+            drop(rig.offer(2, [("/sleep/1", &[], rate)]).await);
+            let [costly] = rig.offer(3, [("/", &[], rate)]).await.await;
+            assert_eq!(costly.1, 0, "{pool:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn short_deadlines_do_not_hide_an_overload() {
+    let mut rig = Rig::new((1, 5));
+    rig.api = Inbound::builder("api").limit(1).build().unwrap();
+    rig.site = Site::new(&rig.api);
+    let [fate] =
+        rig.offer(10, [("/sleep/10", &[("request-timeout-ms", "110")], 170.0)]).await.await;
+    assert!(fate.0.len() >= 900, "{}", fate.0.len());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_flood_of_tiny_deadlines_does_not_cut_the_limit() {
     let mut rig = Rig::new((8, 10));
     let flows = [("/", &[][..], 200.0), ("/", &[("request-timeout-ms", "1")], 2_000.0)];

@@ -34,6 +34,8 @@ pub(super) struct Dip {
 pub(super) struct Point {
     pub(super) load: f64,
     pub(super) latency: Latency,
+    /// Whether calls were seen to wait, for a permit or for a thread.
+    has_queue: bool,
     /// The logarithm of the calls that it takes to get one success, and its standard error.
     loss: f64,
     loss_noise: f64,
@@ -42,7 +44,13 @@ pub(super) struct Point {
 impl Point {
     pub(super) fn of(stats: &Stats, latency: Latency) -> Self {
         let loss = -(1.0 - stats.failures()).max(0.001).ln();
-        Self { load: stats.in_flight, latency, loss, loss_noise: stats.loss_noise }
+        Self {
+            load: stats.in_flight,
+            latency,
+            has_queue: stats.is_binding() || stats.is_runtime_busy,
+            loss,
+            loss_noise: stats.loss_noise,
+        }
     }
 
     /// The logarithm of the time that calls are in flight, for each success. Going by this, errors
@@ -81,6 +89,11 @@ impl Dip {
             before,
             best_rate: before.rate(),
         }
+    }
+
+    /// Whether it has only latency to go by so far. The calls may just have become costlier.
+    pub(super) fn is_on_suspicion(self) -> bool {
+        self.is_first && !self.top.has_queue
     }
 
     pub(super) fn further(self, now: Point) -> Self {

@@ -40,7 +40,7 @@ pub(crate) struct Adaptive {
     limit: AtomicUsize,
     /// Zero, until it has one.
     baseline: AtomicTime,
-    is_climbing: AtomicBool,
+    is_probing: AtomicBool,
     /// Whether a round is taking calls.
     is_sampling: AtomicBool,
     /// The controller is told when this many more calls that are in no round have answered.
@@ -61,7 +61,7 @@ impl Adaptive {
     fn new(controller: Controller) -> Self {
         Self {
             limit: AtomicUsize::new(controller.limit(0)),
-            is_climbing: AtomicBool::new(controller.is_climbing()),
+            is_probing: AtomicBool::new(controller.is_probing()),
             controller: Mutex::new(controller),
             baseline: AtomicTime::new(Time::ZERO),
             is_sampling: AtomicBool::new(true),
@@ -78,7 +78,7 @@ impl Adaptive {
     }
 
     pub(crate) fn progress(&self) -> (Duration, bool) {
-        (self.baseline.get().since(Time::ZERO), self.is_climbing.load(Relaxed))
+        (self.baseline.get().since(Time::ZERO), self.is_probing.load(Relaxed))
     }
 
     /// Fills in the ticket of a call that starts now.
@@ -145,7 +145,7 @@ impl Adaptive {
         self.is_sampling.store(controller.is_sampling(), Relaxed);
         self.due.set(controller.due());
         self.baseline.set(Time::ZERO + controller.baseline().unwrap_or_default());
-        self.is_climbing.store(controller.is_climbing(), Relaxed);
+        self.is_probing.store(controller.is_probing(), Relaxed);
         if let Some(answers) = controller.take_countdown() {
             self.countdown.store(answers.into(), Relaxed);
         }

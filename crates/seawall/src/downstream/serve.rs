@@ -11,7 +11,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use pin_project::pin_project;
+use pin_project::{pin_project, pinned_drop};
 use seawall_bulkhead::internal::{Admission, Asking, QueueLimits, Slot, Waiter};
 use seawall_bulkhead::{Acquire, Bulkhead};
 use seawall_core::internal::{Watched, deadline_after};
@@ -26,11 +26,13 @@ use super::dispatch::Dispatch;
 use super::settings::Terms;
 use super::settle::Permits;
 
-#[pin_project]
+#[pin_project(PinnedDrop)]
 pub(crate) struct Serving<S: Service<Req>, Req> {
     #[pin]
     attempt: Attempt<Dispatch<S, Req>>,
     stage: Stage,
+    /// `None` once it has ended in time.
+    arrived: Option<Instant>,
     /// Its place among the uploads, from when it first waits for its body.
     place: Option<Permit>,
     spare: Option<Permit>,
@@ -84,7 +86,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         let asked = request.deadline.and_then(|time| deadline_after(now, time));
         let scope = scope.head_by(deadline_after(now, terms.usual_time)).until(asked).nested();
         let attempt = Attempt::start(downstream, Terms { scope, ..terms }, Some(request), work);
-        Self { attempt, stage: Stage::Admitting, place: None, spare: None }
+        Self { attempt, stage: Stage::Admitting, arrived: Some(now), place: None, spare: None }
     }
 
     pub(crate) fn scope(&self) -> Scope {
@@ -98,17 +100,30 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         cx: &mut Context<'_>,
     ) -> Poll<(Answer<P, S, Req>, Served)> {
         let ended = ready!(self.as_mut().poll_stages(protocol, uploads, cx));
-        let mut this = self.project();
+        let (answer, served) = self.as_mut().judge(protocol, ended);
+        let this = self.project();
         (*this.place, *this.spare) = (None, None);
+        if !matches!(served, Served::TimedOut | Served::Shed(Reason::DeadlinePassed)) {
+            *this.arrived = None;
+        }
+        Poll::Ready((answer, served))
+    }
+
+    fn judge<P: TimesOut<S::Response, S::Error>>(
+        self: Pin<&mut Self>,
+        protocol: &P,
+        ended: Result<Answer<P, S, Req>, Rejected>,
+    ) -> (Answer<P, S, Req>, Served) {
+        let mut this = self.project();
         let result = match ended {
             Ok(result) => result,
             Err(rejected) => {
                 let served = Served::Shed(rejected.reason());
-                return Poll::Ready((this.attempt.reject(protocol, rejected), served));
+                return (this.attempt.reject(protocol, rejected), served);
             }
         };
         let (verdict, terms) = (this.attempt.verdict(), this.attempt.terms());
-        Poll::Ready(match verdict.outcome() {
+        match verdict.outcome() {
             Outcome::Success => (result, Served::Answered),
             // A handler whose own call met the deadline may say so with any error.
             Outcome::Failure if is_over(&terms) && !verdict.ran_out() => {
@@ -122,7 +137,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                 (result, Served::Failed)
             }
             _ => (result, Served::Answered),
-        })
+        }
     }
 
     fn poll_stages<P: TimesOut<S::Response, S::Error>>(
@@ -200,6 +215,15 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     }
                 }
             };
+        }
+    }
+}
+
+#[pinned_drop]
+impl<S: Service<Req>, Req> PinnedDrop for Serving<S, Req> {
+    fn drop(self: Pin<&mut Self>) {
+        if let Some(arrived) = self.arrived {
+            self.attempt.downstream().0.bulkhead.gave_up(self.scope().rank(), arrived);
         }
     }
 }

@@ -24,6 +24,10 @@ const BASELINES_PER_GENERATION: u32 = 7;
 const SERVER_GENERATION: Duration = Duration::from_secs(1);
 const QUICK_GENERATION: Duration = Duration::from_millis(100);
 
+/// This is added to a server's latency. Its routes differ, and one that takes 5 ms must not look like a
+/// queue beside one that takes 5 µs. Nor is so short a queue worth a lower limit.
+const SERVER_ALLOWANCE: Duration = Duration::from_millis(10);
+
 /// With its long calls, a server may hold this many times the most that it would learn.
 const ROOM_WITH_LONG_CALLS: usize = 10;
 
@@ -82,7 +86,7 @@ impl Controller {
     }
 
     pub(crate) fn baseline(&self) -> Option<Duration> {
-        self.steering.baseline()
+        self.steering.baseline().map(|it| it.saturating_sub(self.allowance()))
     }
 
     pub(crate) fn bounds(&self) -> Bounds {
@@ -101,14 +105,19 @@ impl Controller {
         self.is_for_server = true;
     }
 
-    /// A call that had its permit waited long for a thread, which is a queue beyond doubt.
+    /// A call that had its permit waited long for a thread.
     pub(crate) fn note_busy_runtime(&mut self) {
-        self.steering.note_queue();
+        self.round.note_busy_runtime(self.now);
     }
 
     /// Whether the limit doubles with each round, and has room to.
-    pub(super) fn is_climbing(&self) -> bool {
+    fn is_climbing(&self) -> bool {
         self.dip.is_none() && self.steering.is_doubling() && self.limit(0) < self.bounds().max
+    }
+
+    /// Whether a queue may be of the limit's own making.
+    pub(super) fn is_probing(&self) -> bool {
+        self.is_climbing() || self.dip.is_some_and(Dip::is_on_suspicion)
     }
 
     /// Goes on learning from `limit`.
@@ -247,13 +256,14 @@ impl Controller {
             self.steering.outage(self.learned().min(stats.peak));
             return self.begin_round(None);
         }
-        let next = stats.latency.and_then(|latency| match self.dip {
-            Some(dip) => {
-                self.schedule.dipped(lasted);
-                self.steering.judge_dip(dip, &stats, latency, lasted)
-            }
-            None => self.steering.judge_round(&stats, latency),
-        });
+        let next =
+            stats.latency.map(|it| it.plus(self.allowance())).and_then(|latency| match self.dip {
+                Some(dip) => {
+                    self.schedule.dipped(lasted);
+                    self.steering.judge_dip(dip, &stats, latency, lasted)
+                }
+                None => self.steering.judge_round(&stats, latency),
+            });
         self.begin_round(next);
 
         let is_short = lasted < SHORT_ROUND;
@@ -272,6 +282,10 @@ impl Controller {
         (self.dip, self.rests_until) = (dip, None);
         self.round = Round::new(self.now, self.size());
         self.number = self.number.wrapping_add(1);
+    }
+
+    fn allowance(&self) -> Duration {
+        if self.is_for_server { SERVER_ALLOWANCE } else { Duration::ZERO }
     }
 
     fn generation(&self) -> Duration {

@@ -4,8 +4,13 @@ use std::time::Duration;
 
 use seawall_core::internal::Time;
 
+use crate::codel::TARGET;
+
 /// A difference of this many standard errors is not chance.
 pub(super) const SURE: f64 = 3.0;
+
+/// The limit is binding when it holds back more than this share of arrivals.
+const BINDING: f64 = 0.02;
 
 /// Enough calls for a mean, and at least this many for each permit so that the limit shows in them.
 const USUAL_CALLS: u32 = 40;
@@ -25,6 +30,9 @@ const OVERTAKEN: u32 = 4;
 
 /// A small sample often looks steadier than the latency is, so its spread counts as at least this.
 const LEAST_SPREAD: f64 = 0.4;
+
+/// A runtime that has kept no call waiting for this long is no longer busy.
+const STILL_BUSY: Duration = Duration::from_millis(100);
 
 /// A paused clock, or a coarse one, can read zero, which has no logarithm.
 const LEAST_LATENCY: f64 = 1e-6;
@@ -67,6 +75,8 @@ pub(super) enum End {
 #[derive(Debug)]
 pub(super) struct Round {
     pub(super) began: Time,
+    /// The first and the last time that one of a server's calls had waited long for a thread.
+    busy: Option<(Time, Time)>,
     size: Size,
     tagging: bool,
     tagged: u32,
@@ -97,9 +107,15 @@ pub(super) struct Stats {
     /// The standard error of the logarithm of the share that succeeded.
     pub(super) loss_noise: f64,
     pub(super) calls: u32,
+    /// Whether calls are queueing for a thread. After a pause they all start late at once, which is no queue.
+    pub(super) is_runtime_busy: bool,
 }
 
 impl Stats {
+    pub(super) fn is_binding(&self) -> bool {
+        self.held_back > BINDING
+    }
+
     pub(super) fn failures(&self) -> f64 {
         self.failed + self.timed_out
     }
@@ -116,10 +132,19 @@ pub(super) struct Latency {
     pub(super) queueing: f64,
 }
 
+impl Latency {
+    /// As if each call had taken `more`.
+    pub(super) fn plus(self, more: Duration) -> Self {
+        let factor = 1.0 + more.as_secs_f64() / self.level.exp();
+        Self { level: self.level + factor.ln(), noise: self.noise / factor, ..self }
+    }
+}
+
 impl Round {
     pub(super) fn new(began: Time, size: Size) -> Self {
         Self {
             began,
+            busy: None,
             size,
             tagging: true,
             tagged: 0,
@@ -146,6 +171,10 @@ impl Round {
 
     pub(super) fn hold_back(&mut self, calls: u32) {
         self.held_back = self.held_back.saturating_add(if self.tagging { calls } else { 0 });
+    }
+
+    pub(super) fn note_busy_runtime(&mut self, now: Time) {
+        self.busy.get_or_insert((now, now)).1 = now;
     }
 
     /// Tags a call.
@@ -220,6 +249,8 @@ impl Round {
                 / self.samples.count.max(1.0))
             .sqrt(),
             calls: self.tagged,
+            is_runtime_busy: (self.busy)
+                .is_some_and(|(first, last)| first + TARGET <= last && now <= last + STILL_BUSY),
         }
     }
 

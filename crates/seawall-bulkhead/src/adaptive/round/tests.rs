@@ -137,3 +137,15 @@ fn only_answers_give_a_latency() {
     end(&mut round, 1, End::Answered);
     assert!(round.stats(at(2_000)).latency.is_some());
 }
+
+#[test]
+fn a_runtime_is_busy_while_calls_go_on_starting_late() {
+    let time = |millis| Time::ZERO + Duration::from_millis(millis);
+    for (late, now, expected) in
+        [([30, 55], 155, true), ([30, 54], 60, false), ([30, 55], 156, false)]
+    {
+        let mut round = Round::new(Time::ZERO, Size::usual(20.0, Duration::MAX, 1.0));
+        late.into_iter().for_each(|at| round.note_busy_runtime(time(at)));
+        assert_eq!(round.stats(time(now)).is_runtime_busy, expected, "{late:?}");
+    }
+}

@@ -11,9 +11,6 @@ use super::dip::{Dip, Point};
 use super::round::{Latency, SURE, Stats};
 use crate::adaptive::Bounds;
 
-/// The limit is binding when it holds back more than this share of arrivals.
-const BINDING: f64 = 0.02;
-
 /// Latency this far above the baseline (twice), and rising with load, is a queue even if the limit
 /// holds nothing back.
 const EVIDENT_QUEUE: f64 = 0.7;
@@ -51,8 +48,6 @@ pub(super) struct Steering {
     /// The last round, if it held calls back.
     shedding: Option<Point>,
     doubling: bool,
-    /// Whether a queue has been seen directly since the last round was judged.
-    has_seen_queue: bool,
     calm_rounds: u32,
     bad_rounds: u32,
     /// The standard deviation of latency as a share of its mean, over the last few rounds.
@@ -71,7 +66,6 @@ impl Steering {
             trusted: f64::INFINITY,
             shedding: None,
             doubling: true,
-            has_seen_queue: false,
             calm_rounds: 0,
             bad_rounds: 0,
             spread: 0.0,
@@ -90,10 +84,6 @@ impl Steering {
 
     pub(super) fn is_doubling(&self) -> bool {
         self.doubling
-    }
-
-    pub(super) fn note_queue(&mut self) {
-        (self.has_seen_queue, self.doubling, self.calm_rounds) = (true, false, 0);
     }
 
     pub(super) fn usual_successes(&self) -> f64 {
@@ -135,14 +125,16 @@ impl Steering {
         let (tolerance, point) = (self.tolerance(), Point::of(stats, latency));
         let baseline = self.baseline.get_or_insert(Baseline::at_most(latency));
         let excess = baseline.excess(latency);
-        let is_limited =
-            stats.held_back > BINDING || (latency.queueing > SURE && excess > EVIDENT_QUEUE);
+        let is_limited = stats.is_binding() || (latency.queueing > SURE && excess > EVIDENT_QUEUE);
         baseline.observe(latency, is_limited);
         self.shedding = is_limited.then_some(point);
 
-        // A baseline that no dip has checked may have that queue in it.
-        if std::mem::take(&mut self.has_seen_queue) && is_limited && self.trusted.is_infinite() {
-            return Some(Dip::before_a_cut(point, f64::INFINITY));
+        if stats.is_runtime_busy {
+            (self.doubling, self.calm_rounds) = (false, 0);
+            // A baseline that no dip has checked may have that queue in it.
+            if self.trusted.is_infinite() {
+                return Some(Dip::before_a_cut(point, f64::INFINITY));
+            }
         }
         if self.fails_more_than_usual(stats) {
             self.bad_rounds += 1;

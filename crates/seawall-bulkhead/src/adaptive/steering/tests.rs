@@ -12,6 +12,7 @@ fn round(load: f64, millis: f64) -> Stats {
         failed: 0.0,
         timed_out: 0.0,
         loss_noise: 0.0,
+        is_runtime_busy: false,
         calls: 1600,
     }
 }
