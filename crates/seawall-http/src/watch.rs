@@ -20,7 +20,7 @@ use seawall_core::internal::{Tripwire, Upload, Watched};
 
 use crate::wire::read_timeout;
 
-/// The same as [`watch`], for a request whose head can be read whatever its body is.
+/// The same as `watch`, for a request whose head can be read whatever its body is.
 pub fn watch_incoming<B: 'static>(request: &mut Request<B>) -> Watched {
     let upload = follow_any(request.body_mut());
     read_head(request.headers(), upload)
