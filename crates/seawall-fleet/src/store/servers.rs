@@ -1,5 +1,6 @@
 //! The servers that a URL names, and a connection to the one that holds the fleet's keys.
 
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
@@ -24,8 +25,13 @@ const REDIRECTIONS: u32 = 3;
 /// It has no `Debug`, since it holds passwords.
 pub(super) enum Servers {
     One(Client),
-    Sentinels { sentinels: Vec<ConnectionInfo>, master: String, login: SentinelNodeConnectionInfo },
-    Cluster(Box<ClusterClient>),
+    Sentinels {
+        sentinels: Vec<ConnectionInfo>,
+        master: String,
+        login: SentinelNodeConnectionInfo,
+    },
+    /// The client is only settings, which a panic cannot change, so a `Fleet` stays `UnwindSafe`.
+    Cluster(AssertUnwindSafe<Box<ClusterClient>>),
 }
 
 pub(super) enum Connection {
@@ -81,7 +87,8 @@ impl Servers {
                 let cluster = ClusterClient::builder(nodes.clone()).retries(REDIRECTIONS);
                 let cluster =
                     cluster.connection_timeout(NODE_TIMEOUT).min_retry_wait(10).max_retry_wait(100);
-                Ok((Self::Cluster(Box::new(cluster.build().map_err(explain)?)), nodes))
+                let cluster = Box::new(cluster.build().map_err(explain)?);
+                Ok((Self::Cluster(AssertUnwindSafe(cluster)), nodes))
             }
             Some((scheme, "sentinel")) => {
                 let parts = Parts::new(scheme, rest);
