@@ -58,7 +58,7 @@ impl Client {
     }
 
     /// Asks for a permit. `queue` is asked only if none is free.
-    #[inline]
+    #[inline(always)]
     pub fn enter(
         &self,
         scope: &Scope,
@@ -68,9 +68,14 @@ impl Client {
         if asking != Asking::ForAPlace && self.bulkhead.0.try_take() {
             return Admission::Admitted(Slot::Permit);
         }
+        self.enter_full(scope, asking, queue())
+    }
+
+    #[inline(never)]
+    fn enter_full(&self, scope: &Scope, asking: Asking, queue: QueueLimits) -> Admission {
         let has_room = |ledger: &mut _, queue: &mut _| self.has_room(ledger, queue, scope.rank());
         let shadow = self.is_shadowing();
-        Admission::when_full(&self.bulkhead.0, queue(), (scope, asking), shadow, has_room)
+        Admission::when_full(&self.bulkhead.0, queue, (scope, asking), shadow, has_room)
     }
 
     /// Under a lasting overload, a server keeps only a few waiters of each priority, and not for long.

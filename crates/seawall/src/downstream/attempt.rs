@@ -106,8 +106,11 @@ impl<F> Attempt<F> {
         }
         let this = self.project();
         let (sending, permits) = (this.sending, this.permits);
-        let send = |permits: &mut Permits| sending.poll(protocol, permits, this.terms, cx, work);
-        let mut result = ready!(permits.supervise(send));
+        let sent = permits.supervise(
+            #[inline(always)]
+            |permits| sending.poll(protocol, permits, this.terms, cx, work),
+        );
+        let mut result = ready!(sent);
         if let Some(request) = &permits.request
             && (result.is_err() || permits.sent.as_ref().is_some_and(|sent| sent.has_timed_out))
         {
