@@ -253,7 +253,7 @@ impl Controller {
     fn close_round(&mut self) {
         let (stats, lasted) = (self.round.stats(self.now), self.now.since(self.round.began));
         if stats.failures() >= 1.0 {
-            self.steering.outage(self.learned().min(stats.peak));
+            self.steering.outage(self.learned().min(stats.peak), stats.timed_out > 0.5);
             return self.begin_round(None);
         }
         let next =

@@ -54,7 +54,8 @@ pub(super) struct Steering {
     spread: f64,
     /// The share of calls that still failed at the bottom of the last dip, and so not from load.
     usual_failures: f64,
-    before_outage: Option<f64>,
+    /// The limit before this outage, and whether most of its last round timed out.
+    outage: Option<(f64, bool)>,
 }
 
 impl Steering {
@@ -70,7 +71,7 @@ impl Steering {
             bad_rounds: 0,
             spread: 0.0,
             usual_failures: 0.0,
-            before_outage: None,
+            outage: None,
         }
     }
 
@@ -102,19 +103,25 @@ impl Steering {
     /// Goes on from `limit`, knowing nothing of what the dependency can bear.
     pub(super) fn restart(&mut self, limit: f64) {
         (self.limit, self.trusted, self.doubling) = (limit, f64::INFINITY, true);
-        (self.bad_rounds, self.before_outage, self.shedding) = (0, None, None);
+        (self.bad_rounds, self.outage, self.shedding) = (0, None, None);
     }
 
     /// Every call of a round failed, with at most `load` in flight.
-    pub(super) fn outage(&mut self, load: f64) {
-        self.before_outage.get_or_insert(self.limit);
+    pub(super) fn outage(&mut self, load: f64, is_of_timeouts: bool) {
+        self.outage = Some((self.outage.map_or(self.limit, |(before, _)| before), is_of_timeouts));
         (self.limit, self.shedding) = (load / 2.0, None);
     }
 
     /// A call succeeded. An outage says nothing about capacity, so if one has just ended, the limit
     /// goes halfway back at once. Returns whether it did.
     pub(super) fn end_outage(&mut self) -> bool {
-        self.before_outage.inspect(|before| self.restart(before / 2.0)).is_some()
+        let Some((before, was_of_timeouts)) = self.outage else { return false };
+        self.restart(before / 2.0);
+        // Load may have caused timeouts, and doubling would go straight back to that load.
+        if was_of_timeouts {
+            (self.doubling, self.calm_rounds) = (false, 0);
+        }
+        true
     }
 
     /// Moves the limit, or returns the dip that must come first.

@@ -128,11 +128,23 @@ fn an_outage_halves_the_load_and_its_end_restores_half_of_the_limit_once() {
     let mut steering = settled();
     let before = steering.limit();
     for load in [100.0, 50.0, 2.0] {
-        steering.outage(load);
+        steering.outage(load, false);
         assert_eq!(steering.limit(), load / 2.0);
     }
     assert_eq!([steering.end_outage(), steering.end_outage()], [true, false]);
     assert_eq!(steering.limit(), before / 2.0);
+}
+
+#[test]
+fn after_an_outage_of_timeouts_it_doubles_only_once_rounds_have_been_calm() {
+    for (is_of_timeouts, doubles_in_round) in [(false, 0), (true, 2)] {
+        let mut steering = settled();
+        steering.outage(100.0, is_of_timeouts);
+        steering.end_outage();
+        let limits = play(&mut steering, 5, queueing(1_000.0, 100.0));
+        let doubled = limits.windows(2).position(|pair| pair[1] == 2.0 * pair[0]);
+        assert_eq!(doubled, Some(doubles_in_round), "{limits:?}");
+    }
 }
 
 #[test]
