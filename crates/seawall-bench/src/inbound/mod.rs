@@ -32,6 +32,12 @@ pub(crate) struct Options {
     /// Run only these trials
     #[arg(long, value_delimiter = ',')]
     trial: Vec<Trial>,
+    /// The load of the overload and downstream trials, as a multiple of the capacity
+    #[arg(long, default_value_t = 2.5, value_parser = overload)]
+    overload: f64,
+    /// Give the caller's downstream a queue of 100 calls and 100 ms
+    #[arg(long)]
+    queue: bool,
     /// Give each server 3 s of calm load first
     #[arg(long)]
     warm: bool,
@@ -43,11 +49,18 @@ pub(crate) struct Options {
     post: bool,
 }
 
+fn overload(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|load| (1.0..=10.0).contains(load))
+        .ok_or("write a number from 1 to 10")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Trial {
     /// 0.7 of the capacity
     Calm,
-    /// 2.5 times the capacity, of which 0.3 is critical
+    /// An overload, in which critical work is 0.3 of the capacity
     Overload,
     /// 5 times the capacity, and then 0.7
     Flood,
@@ -102,7 +115,10 @@ async fn play(
     if options.warm {
         caller.offer(Duration::from_secs(3), [(Normal, CALM * capacity), (Low, 0.0)]).await.await?;
     }
-    let downstream = Downstream::new("api");
+    let downstream = match options.queue {
+        true => Downstream::builder("api").queue(100, Duration::from_millis(100)).build()?,
+        false => Downstream::new("api"),
+    };
     caller.downstream = (trial == Trial::Downstream).then(|| downstream.clone());
     caller.deadline = (trial == Trial::Hops).then_some(hops::DEADLINE);
     let offer = |rest, load: f64, critical: f64| {
@@ -124,7 +140,7 @@ async fn play(
             (figures, lost < 0.001 && living == each)
         }
         Trial::Overload | Trial::Downstream => {
-            let samples = offer(Normal, 2.5, 0.3).await.await?;
+            let samples = offer(Normal, options.overload, 0.3).await.await?;
             let (goodput, p99, opened) =
                 (goodput(&samples), p99(&samples), downstream.totals().opened);
             let critical = share_served(samples.iter().filter(|it| it.priority == Critical));
