@@ -13,6 +13,9 @@ const DEEPEST: f64 = 0.15;
 const ROUTINE_STEP: f64 = 0.8;
 const STEP: f64 = 0.6;
 
+/// A dip leaves room for this many calls a second. With fewer, measuring would take most of a minute.
+const LEAST_RATE: f64 = 3.0;
+
 /// One step of a dip, and what the steps before it saw.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dip {
@@ -79,8 +82,9 @@ impl Dip {
     }
 
     fn new(before: Point, excess: f64, shallowest: f64) -> Self {
+        let share = (AIM * (-excess).exp()).max(LEAST_RATE / before.rate().exp());
         Self {
-            limit: (AIM * (-excess).exp()).clamp(DEEPEST, shallowest) * before.load,
+            limit: share.clamp(DEEPEST, shallowest) * before.load,
             is_routine: false,
             is_first: true,
             was_held: false,

@@ -262,7 +262,7 @@ impl Controller {
                     self.schedule.dipped(lasted);
                     self.steering.judge_dip(dip, &stats, latency, lasted)
                 }
-                None => self.steering.judge_round(&stats, latency),
+                None => self.steering.judge_round(&stats, latency, lasted),
             });
         self.begin_round(next);
 

@@ -224,9 +224,12 @@ impl Round {
         !self.tagging && self.has_mostly_ended()
     }
 
-    /// A call that was withdrawn says nothing, so another is tagged in its place.
+    /// A call that was withdrawn says nothing, so another is tagged in its place. The size allows
+    /// for failures that may have stopped, so enough successes are enough.
     fn has_too_few(&self) -> bool {
-        self.tagged - self.withdrawn < self.size.fewest && self.tagged < MOST_CALLS
+        self.tagged - self.withdrawn < self.size.fewest
+            && self.tagged < MOST_CALLS
+            && self.samples.count < f64::from(FEWEST_CALLS).max(self.peak as f64)
     }
 
     fn has_mostly_ended(&self) -> bool {

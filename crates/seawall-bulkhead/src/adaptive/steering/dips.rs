@@ -16,7 +16,7 @@ const BRIEF_DIP: Duration = Duration::from_secs(2);
 const LARGE_CHANGE: f64 = 1.7;
 
 /// Latency that has only crept is placed this far into the tolerance, in case part of it is a queue.
-const PLACED_AT: f64 = 0.7;
+const PLACED_AT: f64 = 0.4;
 
 impl Steering {
     /// The dip to make now that one is due. There is none unless calls are being held back anyway.

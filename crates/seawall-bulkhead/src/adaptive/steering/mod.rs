@@ -18,12 +18,16 @@ const EVIDENT_QUEUE: f64 = 0.7;
 /// The share of the way to the tolerated latency that one round moves the limit.
 const GAIN: f64 = 0.3;
 
-/// The limit grows to at most this many times what is used, or the second if calls time out.
+/// Each further round with hardly any queue adds this to the gain, up to the second.
+const CALM_GAIN: f64 = 0.225;
+const MOST_GAIN: f64 = 2.0;
+
+/// Latency rises with load beyond doubt at this many standard errors.
+const QUEUEING: f64 = 2.5;
+
+/// The limit grows to at most this many times what is used, or the second if calls queue or time out.
 const HEADROOM: f64 = 3.0;
 const TIGHT_HEADROOM: f64 = 1.25;
-
-/// After this many rounds in a row with hardly any queue, the limit doubles with each one.
-const CALM_ROUNDS: u32 = 3;
 
 /// A round is far too slow this much past the tolerance. One such round may be a burst, or straddle
 /// a change, so it takes two to act, unless it is four times the baseline.
@@ -37,6 +41,9 @@ const UNPROVEN_CUT: f64 = 0.7;
 /// the larger share, since they often have nothing to do with load.
 const TOO_MANY_TIMEOUTS: f64 = 0.25;
 const TOO_MANY_FAILURES: f64 = 0.6;
+
+/// It takes two failing rounds to act, unless the first has lasted this long.
+const LONG_ROUND: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct Steering {
@@ -124,11 +131,16 @@ impl Steering {
         true
     }
 
-    /// Moves the limit, or returns the dip that must come first.
-    pub(super) fn judge_round(&mut self, stats: &Stats, latency: Latency) -> Option<Dip> {
+    /// Moves the limit, or returns the dip that must come first. The round has `lasted` so long.
+    pub(super) fn judge_round(
+        &mut self,
+        stats: &Stats,
+        latency: Latency,
+        lasted: Duration,
+    ) -> Option<Dip> {
         let latency = self.with_usual_spread(latency);
         // It starts in a queue, so the first baseline is too high to double by.
-        self.doubling &= self.baseline.is_some() || latency.queueing <= 2.5;
+        self.doubling &= self.baseline.is_some() || latency.queueing <= QUEUEING;
         let (tolerance, point) = (self.tolerance(), Point::of(stats, latency));
         let baseline = self.baseline.get_or_insert(Baseline::at_most(latency));
         let excess = baseline.excess(latency);
@@ -145,18 +157,19 @@ impl Steering {
         }
         if self.fails_more_than_usual(stats) {
             self.bad_rounds += 1;
-            return (self.bad_rounds > 1).then(|| Dip::before_a_cut(point, 1.0));
+            let is_sure = self.bad_rounds > 1 || lasted > LONG_ROUND;
+            return is_sure.then(|| Dip::before_a_cut(point, 1.0));
         }
         let (calm, room) = (tolerance / 3.0, tolerance - excess);
         self.calm_rounds = if excess < calm { self.calm_rounds + 1 } else { 0 };
-        self.doubling |= self.calm_rounds >= CALM_ROUNDS;
         self.doubling &= excess <= calm + latency.noise;
         let is_far = is_limited && -room > FAR + latency.noise;
         self.bad_rounds = if is_far { self.bad_rounds + 1 } else { 0 };
 
         if room > 0.0 {
-            let factor = if self.doubling { 2.0 } else { (GAIN * room).exp() };
-            let headroom = if has_timeouts(stats) { TIGHT_HEADROOM } else { HEADROOM };
+            let factor = if self.doubling { 2.0 } else { (self.gain() * room).exp().min(2.0) };
+            let is_strained = has_timeouts(stats) || latency.queueing > QUEUEING;
+            let headroom = if is_strained { TIGHT_HEADROOM } else { HEADROOM };
             self.trusted = self.trusted.max(self.limit);
             self.limit = (self.limit * factor).min(headroom * stats.peak).max(self.limit);
         } else if is_limited {
@@ -173,10 +186,15 @@ impl Steering {
         None
     }
 
+    /// Growth gathers speed, since a sudden doubling can take a dependency from idle to collapse.
+    fn gain(&self) -> f64 {
+        (GAIN + CALM_GAIN * f64::from(self.calm_rounds.saturating_sub(1))).min(MOST_GAIN)
+    }
+
     /// How far above the baseline latency is held. Calls of very mixed cost need a longer queue to
     /// keep every worker busy.
     fn tolerance(&self) -> f64 {
-        tolerance_at(self.limit) + 0.3 * (self.spread - 0.8).max(0.0)
+        tolerance_at(self.limit) + (self.spread - 0.8).max(0.0)
     }
 
     /// A round that happens to have none of the rare slow calls looks surer than it is.

@@ -30,7 +30,7 @@ fn play(steering: &mut Steering, rounds: usize, dependency: impl Fn(f64) -> Stat
         let stats = dependency(limit);
         dip = match dip {
             Some(dip) => steering.judge_dip(dip, &stats, stats.latency.unwrap(), Duration::MAX),
-            None => steering.judge_round(&stats, stats.latency.unwrap()),
+            None => steering.judge_round(&stats, stats.latency.unwrap(), Duration::ZERO),
         };
         steering.keep_in_bounds();
         limits.push(limit);
@@ -136,15 +136,48 @@ fn an_outage_halves_the_load_and_its_end_restores_half_of_the_limit_once() {
 }
 
 #[test]
-fn after_an_outage_of_timeouts_it_doubles_only_once_rounds_have_been_calm() {
-    for (is_of_timeouts, doubles_in_round) in [(false, 0), (true, 2)] {
+fn after_an_outage_it_doubles_unless_calls_timed_out_and_then_it_gathers_speed() {
+    let growth = |is_of_timeouts| {
         let mut steering = settled();
         steering.outage(100.0, is_of_timeouts);
         steering.end_outage();
         let limits = play(&mut steering, 5, queueing(1_000.0, 100.0));
-        let doubled = limits.windows(2).position(|pair| pair[1] == 2.0 * pair[0]);
-        assert_eq!(doubled, Some(doubles_in_round), "{limits:?}");
-    }
+        limits.windows(2).map(|pair| pair[1] / pair[0]).collect::<Vec<_>>()
+    };
+    assert_eq!(growth(false)[..2], [2.0, 2.0]);
+    let growth = growth(true);
+    assert!(growth.is_sorted() && growth[0] < 1.15 && growth[3] > 1.25, "{growth:?}");
+}
+
+#[test]
+fn one_failing_round_is_enough_for_a_dip_only_if_it_was_long() {
+    let stats = Stats { timed_out: 0.5, ..round(130.0, 130.0) };
+    let dips = |lasted| settled().judge_round(&stats, stats.latency.unwrap(), lasted).is_some();
+    assert_eq!([LONG_ROUND, 2 * LONG_ROUND].map(dips), [false, true]);
+}
+
+#[test]
+fn a_dip_is_shallower_where_calls_take_seconds() {
+    let limit = |millis| {
+        let stats = round(20.0, millis);
+        Dip::before_a_cut(Point::of(&stats, stats.latency.unwrap()), 2.0).limit
+    };
+    assert_near(limit(100.0), 3.0);
+    assert_near(limit(3_000.0), 9.0);
+}
+
+#[test]
+fn a_limit_grows_little_past_its_use_once_latency_rises_with_the_load() {
+    let grown = |queueing| {
+        let mut steering = Steering::new(Bounds::default());
+        play(&mut steering, 1, |load| round(load, 100.0));
+        play(&mut steering, 1, |load| {
+            let stats = round(load, 100.0);
+            Stats { latency: stats.latency.map(|it| Latency { queueing, ..it }), ..stats }
+        });
+        steering.limit()
+    };
+    assert_eq!([0.0, 3.0].map(grown), [80.0, 50.0]);
 }
 
 #[test]
