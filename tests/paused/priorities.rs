@@ -100,3 +100,19 @@ async fn a_call_with_no_scope_displaces_a_low_one() {
     drop(held);
     normal.await.unwrap().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn with_no_queue_a_downstream_lets_a_few_urgent_calls_wait_briefly() {
+    for (held_for, last) in [(50, None), (200, Some(Reason::QueueTimeout))] {
+        let maps = Downstream::builder("maps").limit(20).build().unwrap();
+        let call = |priority, millis| {
+            let work = sleep(ms(millis)).map(Ok::<_, BoxError>);
+            Scope::new().priority(priority).run(maps.run(Boxed::new(), work))
+        };
+        let flood = (0..20).map(|_| call(Low, held_for));
+        let more = [Normal, High, Critical, Critical, High].map(|priority| call(priority, 1));
+        let reasons: Vec<_> = join_all(flood.chain(more)).await[20..].iter().map(reason).collect();
+        let full = Some(Reason::Full);
+        assert_eq!(reasons, [full, full, last, last, full]);
+    }
+}

@@ -8,6 +8,7 @@ use seawall_core::{Priority, Rejected, Scope};
 use tokio::time::Instant;
 
 use crate::codel::{Advice, Codel, SHORT, TARGET, brief_wait};
+use crate::lag::{Lag, NOTICEABLE};
 use crate::ledger::Ledger;
 use crate::limiter::Slot;
 use crate::mode::Switch;
@@ -19,26 +20,32 @@ use crate::{Bulkhead, BulkheadSnapshot};
 pub struct Client {
     bulkhead: Bulkhead,
     shadow: Switch,
-    /// A server has these, to keep its queue short. Its holder must not take the ledger's lock.
-    codel: Option<Box<Mutex<[Codel; Priority::ALL.len()]>>>,
+    server: Option<Box<Server>>,
+}
+
+#[derive(Debug, Default)]
+struct Server {
+    /// These keep its queue short. Their holder must not take the ledger's lock.
+    codel: Mutex<[Codel; Priority::ALL.len()]>,
+    lag: Mutex<Lag>,
 }
 
 impl Client {
     pub fn new(bulkhead: Bulkhead) -> Self {
         let shadow = bulkhead.0.with_ledger(|_| bulkhead.0.modes.add_client());
-        Self { bulkhead, shadow, codel: None }
+        Self { bulkhead, shadow, server: None }
     }
 
     /// One for the requests that a server takes. The bulkhead must be adaptive.
     pub fn for_server(bulkhead: Bulkhead) -> Self {
         bulkhead.0.adapt(|controller| controller.expect_long_calls());
         let mut client = Self::new(bulkhead);
-        client.codel = Some(Box::default());
+        client.server = Some(Box::default());
         client
     }
 
     pub fn is_for_server(&self) -> bool {
-        self.codel.is_some()
+        self.server.is_some()
     }
 
     pub fn bulkhead(&self) -> &Bulkhead {
@@ -81,9 +88,11 @@ impl Client {
     /// Under a lasting overload, a server keeps only a few waiters of each priority, and not for long.
     fn has_room(&self, ledger: &mut Ledger, queue: &mut QueueLimits, priority: Priority) -> bool {
         let (limiter, gauge) = (&self.bulkhead.0, &self.bulkhead.0.gauge);
-        let Some(codel) = &self.codel else { return true };
+        let Some(Server { codel, .. }) = self.server.as_deref() else { return true };
         let ((baseline, is_probing), now, mut codel) =
             (limiter.progress(), Instant::now(), codel.lock());
+        // After a cut nobody is admitted for a moment, and so even a line that the server can bear grows.
+        let is_probing = is_probing || gauge.read().excess() > 0;
         let advice = Priority::ALL.map(|each| {
             let advice =
                 codel[each as usize].observe(ledger.ahead_of(gauge, each, now), is_probing, now);
@@ -102,7 +111,7 @@ impl Client {
     /// A server's call has run out of time, or lost its caller.
     #[cold]
     pub fn gave_up(&self, priority: Priority, arrived: Instant) {
-        if let Some(codel) = &self.codel {
+        if let Some(Server { codel, .. }) = self.server.as_deref() {
             let (now, behind) = (Instant::now(), &mut codel.lock()[..=priority as usize]);
             behind.iter_mut().for_each(|it| it.note_giving_up(arrived, now));
         }
@@ -110,10 +119,18 @@ impl Client {
 
     /// A server's call has waited this long for its turn in the runtime, with its permit.
     #[inline]
-    pub fn was_scheduled_after(&self, wait: Duration) {
+    pub fn was_scheduled_after(&self, wait: Duration, now: Instant) {
+        if wait >= NOTICEABLE {
+            self.server.iter().for_each(|server| server.lag.lock().note(wait, now));
+        }
         if wait >= TARGET {
             self.bulkhead.0.adapt(|controller| controller.note_busy_runtime());
         }
+    }
+
+    /// About how long a request may have waited before a server read it.
+    pub fn unseen_wait(&self, now: Instant) -> Duration {
+        self.server.as_ref().map_or(Duration::ZERO, |server| server.lag.lock().at(now))
     }
 
     /// Fills in the ticket of a call that holds `slot` and is sent now, if the limit learns from it.

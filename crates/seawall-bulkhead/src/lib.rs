@@ -32,6 +32,7 @@ mod future;
 mod gauge;
 mod handle;
 mod keyed;
+mod lag;
 mod layer;
 mod ledger;
 mod limiter;

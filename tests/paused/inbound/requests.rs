@@ -233,3 +233,22 @@ async fn a_server_that_hangs_opens_its_callers_breaker_though_it_sheds_and_has_t
     }
     assert!(caller.totals().opened > 0 && caller.breaker().state() != State::Closed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_runtime_expires_requests_that_may_have_lain_unread_past_their_deadline() {
+    let site = Site::new(&Inbound::new("api"));
+    let scheduled_after = async |millis, timeout| {
+        let request = http::Request::get("/sleep/0").header("request-timeout-ms", timeout);
+        let mut call =
+            tower::ServiceExt::oneshot(site.0.clone(), request.body(Body::empty()).unwrap());
+        assert!(futures::poll!(&mut call).is_pending());
+        tokio::time::advance(ms(millis)).await;
+        ending(tokio::spawn(async { call.await.unwrap() })).await
+    };
+    assert_eq!(scheduled_after(30, "100").await, "200");
+    assert_eq!(scheduled_after(200, "5000").await, "200");
+    assert_eq!(scheduled_after(30, "100").await, "504 deadline");
+    assert_eq!(scheduled_after(5, "100").await, "200");
+    sleep(ms(250)).await;
+    assert_eq!(scheduled_after(30, "100").await, "200");
+}

@@ -13,8 +13,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use seawall_bulkhead::internal::{Admission, Asking, QueueLimits, Slot, Waiter};
-use seawall_core::Rejected;
 use seawall_core::internal::{Gate, poll_yield};
+use seawall_core::{Priority, Rejected};
 use tokio::time::Instant;
 
 use super::Parts;
@@ -26,6 +26,11 @@ use super::settle::Permits;
 /// no attempt succeeds and none is judged. So once a [short](Terms::is_short) attempt has timed out,
 /// waiters with as little time are rejected, for this many times the usual time.
 const REJECT_SHORT_FOR: u32 = 10;
+
+/// With no queue set, a call of high priority still waits this long for the next permit, in a line of
+/// a tenth of the limit. Otherwise a flood of lesser calls would have it rejected as often as they are.
+const URGENT_WAIT: Duration = Duration::from_millis(100);
+const PERMITS_PER_URGENT_WAITER: usize = 10;
 
 pub(super) enum Admitting {
     /// In line, and not yet polled.
@@ -64,7 +69,7 @@ impl Admitting {
         }
 
         let queue = || {
-            let QueueLimits { length, wait } = parts.settings.get().queue;
+            let QueueLimits { length, wait } = parts.queue(terms.scope.rank());
             let wait = terms.deadline.map_or(wait, |_| wait.min(time_left()));
             QueueLimits { length, wait }
         };
@@ -165,6 +170,15 @@ impl Admitting {
 }
 
 impl Parts {
+    fn queue(&self, priority: Priority) -> QueueLimits {
+        let queue = self.settings.get().queue;
+        if queue != QueueLimits::default() || priority < Priority::High {
+            return queue;
+        }
+        let length = self.bulkhead.bulkhead().limit() / PERMITS_PER_URGENT_WAITER;
+        QueueLimits { length, wait: URGENT_WAIT }
+    }
+
     /// The rejection of a call that has no time left, by whichever deadline came first.
     #[cold]
     pub(super) fn too_late(&self, terms: &Terms) -> Rejected {

@@ -41,7 +41,8 @@ impl DownstreamBuilder {
         self
     }
 
-    /// Lets up to `length` calls wait for a permit, each for up to `wait`. Default: none wait.
+    /// Lets up to `length` calls wait for a permit, each for up to `wait`. Default: none wait, but
+    /// for calls of high [`Priority`](crate::Priority), up to a tenth of the limit, for 100 ms.
     pub fn queue(mut self, length: usize, wait: Duration) -> Self {
         self.call.queue = QueueLimits { length, wait };
         self

@@ -26,6 +26,9 @@ use super::dispatch::Dispatch;
 use super::settings::Terms;
 use super::settle::Permits;
 
+/// A request whose turn comes within a tenth of its time begins, however busy the runtime has been.
+const SURE_TO_BEGIN: u32 = 10;
+
 #[pin_project(PinnedDrop)]
 pub(crate) struct Serving<S: Service<Req>, Req> {
     #[pin]
@@ -239,12 +242,16 @@ fn yield_now<T>(cx: &mut Context<'_>) -> Poll<T> {
 }
 
 impl Permits {
-    /// Its turn has come, after the yield.
+    /// Its turn has come, after the yield. Its caller's time began to run before the request was read.
     fn begin(&self, terms: &Terms) -> Result<(), Rejected> {
         let (parts, now) = (&self.downstream.0, Instant::now());
-        self.sent.iter().for_each(|sent| parts.bulkhead.was_scheduled_after(now - sent.at));
+        self.sent.iter().for_each(|sent| parts.bulkhead.was_scheduled_after(now - sent.at, now));
+        let asked = self.request.as_ref().and_then(|request| request.deadline);
+        let unseen = asked.map_or(Duration::ZERO, |asked| {
+            parts.bulkhead.unseen_wait(now).min(asked - asked / SURE_TO_BEGIN)
+        });
         match terms.scope.deadline() {
-            Some(deadline) if deadline <= now => Err(parts.too_late(terms)),
+            Some(deadline) if deadline - now <= unseen => Err(parts.too_late(terms)),
             _ => Ok(()),
         }
     }
