@@ -130,7 +130,7 @@ impl Client {
 
     /// About how long a request may have waited before a server read it.
     pub fn unseen_wait(&self, now: Instant) -> Duration {
-        self.server.as_ref().map_or(Duration::ZERO, |server| server.lag.lock().at(now))
+        self.server.as_ref().map_or(Duration::ZERO, |server| server.lag.lock().unseen_wait(now))
     }
 
     /// Fills in the ticket of a call that holds `slot` and is sent now, if the limit learns from it.

@@ -94,7 +94,10 @@ impl Codel {
             _ if length < LONG => (State::Short, Advice::Wait),
             State::Short => (State::Long(now + INTERVAL, None), Advice::Wait),
             State::Long(look, _) if now < look => (self.state, Advice::Wait),
-            State::Long(..) if is_probing => (State::Long(now, None), Advice::Wait),
+            // If calls run out of time instead of ending, the limit may never learn better.
+            State::Long(..) if is_probing && self.gave_up < LONG => {
+                (State::Long(now, None), Advice::Wait)
+            }
             State::Long(_, Some(before)) if length >= before && is_late => {
                 (State::Overloaded(now), Advice::Trim)
             }
@@ -148,6 +151,16 @@ mod tests {
     fn nor_is_a_queue_that_moves_quickly_or_is_behind_a_probing_limit() {
         assert_eq!(advice(&[500; 6], TARGET / 2, false), "......");
         assert_eq!(advice(&[500; 6], TARGET, true), "......");
+    }
+
+    #[test]
+    fn a_probing_limit_is_no_excuse_once_many_calls_have_run_out_of_time() {
+        let (mut codel, start) = (Codel::default(), Instant::now());
+        let ahead = Ahead { waiters: 100, longest_wait: TARGET };
+        assert_eq!(codel.observe(ahead, true, start), Advice::Wait);
+        (0..LONG).for_each(|_| codel.note_giving_up(start, start + TARGET));
+        let advice = [1, 2].map(|step| codel.observe(ahead, true, start + INTERVAL * step));
+        assert_eq!(advice, [Advice::Wait, Advice::Trim]);
     }
 
     #[test]

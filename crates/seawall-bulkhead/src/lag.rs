@@ -1,7 +1,7 @@
 //! How far behind a server's runtime is.
 //!
 //! While its threads are busy nobody reads its sockets, so a request has already waited when it is first
-//! seen. That wait cannot be measured, but it is about as long as tasks have lately waited for a thread.
+//! seen. That wait cannot be measured, but tasks' waits for a thread can, and it is made of those.
 
 use std::time::Duration;
 
@@ -9,6 +9,9 @@ use tokio::time::Instant;
 
 /// A shorter wait is not worth a lock.
 pub(crate) const NOTICEABLE: Duration = Duration::from_millis(2);
+
+/// A request waits for its connection's task, and under HTTP/2 again for a task of its own.
+const TURNS: u32 = 2;
 
 /// A wait is remembered for this long.
 const MEMORY: Duration = Duration::from_millis(250);
@@ -24,7 +27,12 @@ impl Lag {
         }
     }
 
-    pub(crate) fn at(&self, now: Instant) -> Duration {
+    /// About how long a request that is read `now` may have been on its way.
+    pub(crate) fn unseen_wait(&self, now: Instant) -> Duration {
+        self.at(now).max(NOTICEABLE).saturating_mul(TURNS)
+    }
+
+    fn at(&self, now: Instant) -> Duration {
         self.0.filter(|&(_, at)| now - at < MEMORY).map_or(Duration::ZERO, |(wait, _)| wait)
     }
 }

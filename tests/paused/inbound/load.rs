@@ -227,3 +227,15 @@ async fn long_polls_and_a_route_that_hangs_leave_room_for_the_rest() {
         assert!(onset.1 < 200 && later.1 == 0, "{path}: lost {} and {}", onset.1, later.1);
     }
 }
+
+/// The calls that would show the limit to be too high are those that run out of time.
+#[tokio::test(start_paused = true)]
+async fn short_deadlines_do_not_hide_an_overload() {
+    for pool in [(2, 10), (3, 10), (4, 10), (4, 5), (6, 10)] {
+        let mut rig = Rig::new(pool);
+        let flow: Flow = ("/", &[("request-timeout-ms", "100")], 3.0 * rig.capacity);
+        let [fate] = rig.offer(10, [flow]).await.await;
+        let goodput = fate.0.len() as f64 / (10.0 * rig.capacity);
+        assert!(goodput >= 0.85, "{pool:?}: {goodput}");
+    }
+}

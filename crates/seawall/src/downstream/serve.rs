@@ -173,7 +173,11 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     *stage = if granted.is_ok() { Stage::Returned } else { Stage::Late };
                     return yield_now(cx);
                 }
-                Stage::Returned if is_over(&terms) => Stage::Late,
+                Stage::Returned
+                    if attempt.as_mut().permits().is_too_late(&terms, Instant::now()) =>
+                {
+                    Stage::Late
+                }
                 Stage::Returned => Stage::Running,
                 Stage::Late => return attempt.poll(protocol, cx, |_, _, _| Poll::Pending).map(Ok),
                 // Only while it is awaited does a handler run with no permit, so that its timers work.
@@ -242,18 +246,20 @@ fn yield_now<T>(cx: &mut Context<'_>) -> Poll<T> {
 }
 
 impl Permits {
-    /// Its turn has come, after the yield. Its caller's time began to run before the request was read.
+    /// Its turn has come, after the yield.
     fn begin(&self, terms: &Terms) -> Result<(), Rejected> {
         let (parts, now) = (&self.downstream.0, Instant::now());
         self.sent.iter().for_each(|sent| parts.bulkhead.was_scheduled_after(now - sent.at, now));
+        if self.is_too_late(terms, now) { Err(parts.too_late(terms)) } else { Ok(()) }
+    }
+
+    /// Its caller's time began to run before the request was read.
+    fn is_too_late(&self, terms: &Terms, now: Instant) -> bool {
         let asked = self.request.as_ref().and_then(|request| request.deadline);
         let unseen = asked.map_or(Duration::ZERO, |asked| {
-            parts.bulkhead.unseen_wait(now).min(asked - asked / SURE_TO_BEGIN)
+            self.downstream.0.bulkhead.unseen_wait(now).min(asked - asked / SURE_TO_BEGIN)
         });
-        match terms.scope.deadline() {
-            Some(deadline) if deadline - now <= unseen => Err(parts.too_late(terms)),
-            _ => Ok(()),
-        }
+        terms.scope.deadline().is_some_and(|deadline| deadline - now <= unseen)
     }
 
     fn awaits_upload(&self, observer: Option<&Waker>) -> bool {

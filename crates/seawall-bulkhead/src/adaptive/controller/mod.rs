@@ -11,6 +11,7 @@ use super::round::{End, Round, Size};
 use super::schedule::Schedule;
 use super::steering::Steering;
 use crate::adaptive::Bounds;
+use crate::codel::TARGET;
 
 /// A round tags calls for this many baselines, so that quiet traffic still gets decisions.
 const BASELINES_PER_ROUND: u32 = 4;
@@ -206,6 +207,7 @@ impl Controller {
             Outcome::Success => End::Answered,
             Outcome::Failure if verdict.is_timeout() => End::TimedOut,
             Outcome::Failure => End::Failed,
+            Outcome::Cancelled if self.was_too_slow_for_its_caller(ticket) => End::TimedOut,
             _ => End::Withdrawn,
         };
         if was_hung && end == End::Answered && self.baseline().is_none() {
@@ -234,6 +236,15 @@ impl Controller {
             }
             _ => {}
         }
+    }
+
+    /// Callers' deadlines hide a full server's slowest calls, so that its latency seems not to rise.
+    fn was_too_slow_for_its_caller(&self, ticket: &Ticket) -> bool {
+        let ran = ticket.stopwatch.read(self.now);
+        self.is_for_server
+            && ticket.period == self.number
+            && self.round.has_held_back()
+            && self.baseline().is_some_and(|baseline| ran >= baseline.max(TARGET))
     }
 
     fn has_only_long_calls_left(&self) -> bool {

@@ -205,6 +205,10 @@ impl Round {
         self.timed_out = self.timed_out.saturating_add(1);
     }
 
+    pub(super) fn has_held_back(&self) -> bool {
+        self.held_back > 0
+    }
+
     pub(super) fn has_open_calls(&self) -> bool {
         self.open > 0
     }
