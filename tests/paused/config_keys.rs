@@ -34,6 +34,10 @@ enum Probe {
     Attempts(usize, &'static str, Option<&'static str>),
     /// The milliseconds that a call takes, when it gets a 503 each time.
     RetriesLast,
+    /// The attempts of one PUT of 100 bytes in a stream, which all get a 503.
+    Uploads,
+    /// The attempts of 200 calls in a row, which take from 10 to 19 ms, but for five of 100 ms.
+    Hedges,
 }
 
 struct Rig(Downstream, Arc<Mutex<u64>>);
@@ -106,6 +110,24 @@ impl Rig {
                 };
                 join_all((0..100).map(call)).await;
             }
+            Probe::Uploads => {
+                let (feed, body) = feed();
+                feed.data(vec![0; 100]);
+                drop(feed);
+                let backend = service_fn(async |request: Request<Body>| {
+                    *self.1.lock().unwrap() += 1;
+                    text(Response::new(request.into_body())).await.unwrap();
+                    Response::builder().status(503).body(Body::empty())
+                });
+                let client = self.0.layer(HttpClient::new()).layer(backend);
+                client.oneshot(Request::put("/").body(body).unwrap()).await.unwrap();
+            }
+            Probe::Hedges => {
+                for call in 0..200 {
+                    let time = ms(if call % 40 == 39 { 100 } else { 10 + call % 10 });
+                    self.call("GET", 200, time, None).await;
+                }
+            }
             Probe::Attempts(calls, method, wait) => {
                 for _ in 0..calls {
                     self.call(method, 503, ms(0), wait).await;
@@ -165,6 +187,11 @@ const CASES: &[(&str, &str, Probe, [u64; 2])] = {
         (RETRY, "retry.burst = 1", Attempts(1, "GET", None), [3, 2]),
         (RETRY, "retry.any_method = true", Attempts(1, "POST", None), [1, 3]),
         (RETRY, "retry.seed = 2", RetriesLast, [108, 100]),
+        (RETRY, "retry.record_bodies = true", Uploads, [1, 3]),
+        ("retry.record_bodies = true", "retry.record_limit = 99", Uploads, [3, 1]),
+        ("", "hedge = true", Hedges, [200, 205]),
+        ("hedge = true", "hedge.after = '1ms'", Hedges, [205, 219]),
+        ("hedge.after = '1ms'", "hedge.extra_load = 0.5", Hedges, [219, 309]),
     ]
 };
 

@@ -1,5 +1,6 @@
 //! Random inputs, from a fixed seed. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for others.
 
+mod attempts;
 mod extremes;
 mod model;
 mod operations;

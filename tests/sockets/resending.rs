@@ -9,20 +9,11 @@ use http::{Method, StatusCode};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use seawall::{Cooldown, Downstream, FailedResponse, HttpClient, Reqwest, Retries, Trip};
-use seawall_tests::{HOUR, ms, reqwest_client, reqwest_get, results, secs, serve};
-use tokio::net::TcpSocket;
+use seawall_tests::{HOUR, ms, refusing, reqwest_client, reqwest_get, results, secs, serve};
 use tower::{Layer, ServiceExt};
 
 fn retrying() -> Downstream {
     Downstream::builder("maps").retry(Retries::new().backoff(ms(1), ms(1))).build().unwrap()
-}
-
-/// A port that is ours and refuses connections, for as long as the socket is kept.
-fn refusing() -> (TcpSocket, String) {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let url = format!("http://{}/", socket.local_addr().unwrap());
-    (socket, url)
 }
 
 fn post(url: &str) -> reqwest::Request {

@@ -17,7 +17,9 @@ use seawall::{BoxError, CircuitBreaker, Cooldown, Outcome, Reason, Rejected, Tri
 pub use self::backend::{Backend, Do, Strict};
 pub use self::body::{Feed, feed, text};
 pub use self::logs::Logs;
-pub use self::origin::{Origin, hyper_client, hyper_get, reqwest_client, reqwest_get, serve};
+pub use self::origin::{
+    Origin, hyper_client, hyper_get, refusing, reqwest_client, reqwest_get, serve,
+};
 
 pub use self::store::Store;
 

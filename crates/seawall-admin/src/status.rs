@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use seawall::internal::Reading;
-use seawall::{BulkheadSnapshot, Downstream, DownstreamTotals, Registry, State, Transition};
+use seawall::{
+    BulkheadSnapshot, Downstream, DownstreamTotals, EndpointSnapshot, Registry, State, Transition,
+};
 use serde::Serialize;
 
 use crate::metrics::MAX_NAMED_KEYS;
@@ -23,6 +25,19 @@ pub(crate) struct Status {
     last_trip: Option<Trip>,
     keys: Option<Keys>,
     fleet: Option<Fleet>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    endpoints: Vec<Endpoint>,
+}
+
+#[derive(Serialize)]
+struct Endpoint {
+    name: String,
+    standby: bool,
+    state: String,
+    in_flight: usize,
+    latency_ms: Option<f64>,
+    attempts: u64,
+    failures: u64,
 }
 
 #[derive(Serialize)]
@@ -42,6 +57,7 @@ struct Totals {
     rejected: u64,
     shadowed: u64,
     retries: u64,
+    hedges: u64,
     fallbacks: u64,
     opened: u64,
 }
@@ -89,7 +105,17 @@ impl Status {
                 tripped: reading.own.fleet.map(|view| view.tripped),
                 instances: reading.own.fleet.map(|view| view.instances),
             }),
+            endpoints: reading.own.endpoints.iter().map(Endpoint::of).collect(),
         }
+    }
+}
+
+impl Endpoint {
+    fn of(endpoint: &EndpointSnapshot) -> Self {
+        let &EndpointSnapshot { standby, in_flight, attempts, failures, .. } = endpoint;
+        let (name, state) = (endpoint.name.clone(), endpoint.state.to_string());
+        let latency_ms = endpoint.latency.map(|it| it.as_secs_f64() * 1e3);
+        Self { name, standby, state, in_flight, latency_ms, attempts, failures }
     }
 }
 
@@ -105,6 +131,7 @@ impl Totals {
             rejected: totals.rejected(),
             shadowed: totals.shadowed_open + totals.shadowed_full,
             retries: totals.retries,
+            hedges: totals.hedges,
             fallbacks: totals.fallbacks_answered,
             opened: totals.opened,
         }

@@ -4,6 +4,7 @@
 mod adaptive;
 mod calls;
 mod fleet;
+mod hedge;
 mod http;
 mod inbound;
 mod table;
@@ -31,6 +32,8 @@ enum Benchmark {
     Adaptive,
     /// An `Inbound` on real sockets under open-loop overload, beside no protection and tower's
     Inbound(inbound::Options),
+    /// Hedges on real sockets, beside none and tower's
+    Hedge,
     /// 200 instances on one store: its load, the delay of news, and the doomed calls saved
     Fleet(fleet::Options),
 }
@@ -42,6 +45,7 @@ fn main() -> Result<ExitCode, seawall::BoxError> {
         Some(Benchmark::Http(options)) => http::run(&options)?,
         Some(Benchmark::Adaptive) => adaptive::run()?,
         Some(Benchmark::Inbound(options)) => inbound::run(&options)?,
+        Some(Benchmark::Hedge) => hedge::run()?,
         Some(Benchmark::Fleet(options)) => fleet::run(options)?,
     };
     Ok(if on_target { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -133,6 +133,13 @@ impl Circuit {
         ticket.listed && self.with_machine(|machine| machine.unlist(ticket))
     }
 
+    /// Ends a call whose verdict belongs in the totals, and is no evidence for the rules.
+    pub fn count_only(&self, ticket: &mut Ticket, verdict: Verdict) {
+        if !std::mem::replace(&mut ticket.judged, true) {
+            self.with_machine(|machine| machine.count_only(ticket, verdict));
+        }
+    }
+
     /// Counts a call that the rules do not admit. `Ok` if shadow mode lets it through.
     #[cold]
     pub fn turn_away(&self) -> Result<(), Rejected> {

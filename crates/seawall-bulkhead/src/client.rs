@@ -78,6 +78,11 @@ impl Client {
         self.enter_full(scope, asking, queue())
     }
 
+    /// Takes a permit if one is free. Finding none is no rejection, and is not counted.
+    pub fn try_enter(&self) -> Option<Slot> {
+        self.bulkhead.0.try_take().then_some(Slot::Permit)
+    }
+
     #[inline(never)]
     fn enter_full(&self, scope: &Scope, asking: Asking, queue: QueueLimits) -> Admission {
         let has_room = |ledger: &mut _, queue: &mut _| self.has_room(ledger, queue, scope.rank());

@@ -5,6 +5,7 @@
 //! Most programs depend on the `seawall` crate, which re-exports all of this.
 #![forbid(unsafe_code)]
 
+mod attempts;
 mod config_error;
 mod degraded;
 mod keyed;
@@ -13,17 +14,20 @@ mod permit;
 pub mod protocol;
 mod rejected;
 mod scope;
+#[cfg(feature = "grpc")]
+mod status;
 mod timed_out;
 
 #[doc(hidden)]
 pub mod internal;
 
+pub use attempts::Attempts;
 pub use config_error::ConfigError;
 pub use degraded::{Degraded, FailureKind};
 pub use keyed::{KeyOf, Keyable, Keyed, KeyedFuture, KeyedService, KeyedSnapshot, Lease, PerKey};
 pub use outcome::{Outcome, Verdict};
 pub use permit::Permit;
-pub use protocol::{Boxed, Protocol, Rejectable, Typed};
+pub use protocol::{Boxed, CallError, Protocol, Rejectable, Typed, Wrapped};
 pub use rejected::{Reason, Rejected};
 pub use scope::{Priority, Scope, Scoped};
 pub use timed_out::TimedOut;

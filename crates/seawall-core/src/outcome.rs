@@ -39,6 +39,7 @@ pub struct Verdict {
 const TIMED_OUT: u8 = 1;
 const RETRY: u8 = 1 << 1;
 const FALL_BACK: u8 = 1 << 2;
+const EXACT_WAIT: u8 = 1 << 3;
 
 /// What a protocol noticed about how a call ended, from which a downstream can tell whose fault it was.
 #[doc(hidden)]
@@ -136,6 +137,25 @@ impl Verdict {
     #[inline]
     pub fn ending(self) -> Ending {
         self.ending
+    }
+
+    /// The dependency asked for a retry after just this long, with no backoff on top.
+    #[must_use]
+    pub fn with_exact_wait(self, wait: Duration) -> Self {
+        self.with_retry_after(wait).with_flag(EXACT_WAIT, true)
+    }
+
+    pub fn is_wait_exact(self) -> bool {
+        self.flags & EXACT_WAIT != 0
+    }
+
+    /// A server that sheds its excess is doing its job. The call may still be retried, or fall back.
+    #[must_use]
+    pub fn shed(self) -> Self {
+        match self.outcome {
+            Outcome::Failure => Self::from(Outcome::Failure).with_outcome(Outcome::Ignored),
+            _ => self,
+        }
     }
 
     /// Whether it ran out of time, whoever's fault that was.

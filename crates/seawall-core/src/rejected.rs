@@ -19,6 +19,8 @@ pub enum Reason {
     Overflow,
     /// The call's [`Scope`](crate::Scope) had no time left.
     DeadlinePassed,
+    /// The call was to be balanced, and its list of endpoints is empty.
+    NoEndpoint,
 }
 
 impl fmt::Display for Reason {
@@ -29,6 +31,7 @@ impl fmt::Display for Reason {
             Self::QueueTimeout => "no permit came free in time",
             Self::Overflow => "its key is missing, or there is no room for it",
             Self::DeadlinePassed => "its deadline had passed",
+            Self::NoEndpoint => "it has no endpoints",
         })
     }
 }

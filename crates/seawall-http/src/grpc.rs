@@ -3,13 +3,13 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use seawall_core::internal::{DelayedBy, Sealed, Watched};
+use seawall_core::internal::{DelayedBy, Sealed, Watched, code_of};
 use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
-use seawall_core::{BoxError, Outcome, Reason, Rejected, TimedOut, Verdict};
+use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 use tonic::body::Body;
 use tonic::{Code, Status};
 
-use crate::grpc_status::{Codes, caused_by, deadline_exceeded, head_code};
+use crate::grpc_status::{Codes, deadline_exceeded, head_code};
 use crate::message::{AnyBody, ErasedBody, Side};
 use crate::track::{Rules, follows_bodies};
 
@@ -100,7 +100,7 @@ macro_rules! grpc_protocol {
             crate::watch::watches!();
         }
 
-        /// tonic's request bodies are streams, which cannot be copied.
+        /// tonic's request bodies are streams, which are recorded only for the methods that a layer names.
         impl<Req> Replays<Req> for $protocol {}
 
         impl<B, E: Into<$error>> Wraps<http::Response<B>, E> for $protocol
@@ -151,13 +151,6 @@ impl crate::ServerProtocol for GrpcServer {
     }
 }
 
-fn code_of(rejected: &Rejected) -> Code {
-    match rejected.reason() {
-        Reason::DeadlinePassed => Code::DeadlineExceeded,
-        _ => Code::Unavailable,
-    }
-}
-
 impl GrpcClient {
     fn fail(status: Status) -> Result<Response, BoxError> {
         Err(status.into())
@@ -166,7 +159,7 @@ impl GrpcClient {
 
 impl Judges<Response> for GrpcClient {
     fn reject(&self, rejected: Rejected) -> Result<Response, BoxError> {
-        Self::fail(caused_by(code_of(&rejected), rejected))
+        Self::fail(rejected.into())
     }
 
     fn rejection(&self, result: &Result<Response, BoxError>) -> Option<Rejected> {

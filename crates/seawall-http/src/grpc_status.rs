@@ -3,13 +3,12 @@
 use std::error::Error;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use http_body::{Body as _, Frame};
-use seawall_core::internal::causes;
+use seawall_core::internal::{PUSHBACK, causes, judge_code, push_back};
 use seawall_core::{BoxError, Outcome, TimedOut, Verdict};
 use tonic::{Code, Status};
 
@@ -18,9 +17,6 @@ use crate::message::{Message, Side};
 use crate::wire::unless_shed;
 
 const CODES: usize = Code::Unauthenticated as usize + 1;
-
-/// With CANCELLED, how a tonic server says that its timeout or the request's ran out.
-const TIMEOUT_EXPIRED: &str = "Timeout expired";
 
 /// With INTERNAL, how a tonic server begins to say that the request's message was missing or bad.
 const BAD_REQUESTS: [&str; 6] = [
@@ -151,24 +147,14 @@ impl Codes {
         self.judge_message(code, status.as_ref().map_or("", Status::message), headers)
     }
 
-    /// Any caller can provoke UNIMPLEMENTED, and RESOURCE_EXHAUSTED also means "message too large",
-    /// so neither shows a sick server.
     fn judge_message(&self, code: Code, message: &str, headers: Option<&HeaderMap>) -> Verdict {
         let is_bad_request = (code == Code::Internal
             && BAD_REQUESTS.iter().any(|it| message.starts_with(it)))
             || (self.side == Side::Server && message.starts_with(BROKEN_REQUEST));
-        let (code, verdict) = match code {
-            Code::Cancelled if message == TIMEOUT_EXPIRED => {
-                (Code::DeadlineExceeded, Verdict::REPORTED_TIMEOUT)
-            }
-            Code::DeadlineExceeded => (code, Verdict::REPORTED_TIMEOUT),
-            Code::Cancelled => (code, Outcome::Cancelled.into()),
-            _ if is_bad_request => return self.reviewed(code, Outcome::Ignored.into()),
-            Code::Unknown | Code::Internal | Code::Unavailable | Code::DataLoss => {
-                (code, Outcome::Failure.into())
-            }
-            _ => (code, Outcome::Success.into()),
-        };
+        let (code, verdict) = judge_code(code, message);
+        if is_bad_request && !matches!(code, Code::Cancelled | Code::DeadlineExceeded) {
+            return self.reviewed(code, Outcome::Ignored.into());
+        }
         self.conclude(code, verdict, headers)
     }
 
@@ -176,9 +162,9 @@ impl Codes {
     fn conclude(&self, code: Code, verdict: Verdict, headers: Option<&HeaderMap>) -> Verdict {
         let mut verdict = unless_shed(verdict, headers).overruled(self.classified[code as usize]);
         if (verdict.should_retry() || self.review.is_some())
-            && let Some(wait) = headers.and_then(pushback)
+            && let Some(millis) = headers.and_then(|it| it.get(PUSHBACK))
         {
-            verdict = verdict.with_retry_after(wait);
+            verdict = push_back(verdict, millis.as_bytes());
         }
         self.reviewed(code, verdict)
     }
@@ -213,11 +199,6 @@ pub(crate) fn code_in(headers: &HeaderMap) -> Option<Code> {
     headers.get("grpc-status").map(|value| Code::from_bytes(value.as_bytes()))
 }
 
-/// gRPC's form of Retry-After.
-fn pushback(headers: &HeaderMap) -> Option<Duration> {
-    headers.get("grpc-retry-pushback-ms")?.to_str().ok()?.parse().ok().map(Duration::from_millis)
-}
-
 /// The last frame of a stream that ran out of time.
 pub(crate) fn expired(side: Side, timed_out: TimedOut) -> Result<Frame<Bytes>, BoxError> {
     let status = deadline_exceeded(side, timed_out);
@@ -236,11 +217,5 @@ pub(crate) fn deadline_exceeded(side: Side, timed_out: TimedOut) -> Status {
     } else {
         timed_out
     };
-    caused_by(Code::DeadlineExceeded, public)
-}
-
-pub(crate) fn caused_by(code: Code, error: impl Error + Send + Sync + 'static) -> Status {
-    let mut status = Status::new(code, error.to_string());
-    status.set_source(Arc::new(error));
-    status
+    public.into()
 }

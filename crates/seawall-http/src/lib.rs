@@ -24,6 +24,8 @@ mod grpc_status;
 mod judge;
 pub mod key;
 mod message;
+mod origin;
+mod record;
 mod replay;
 #[cfg(feature = "reqwest")]
 mod reqwest;
@@ -44,6 +46,7 @@ pub use self::failed::FailedResponse;
 #[cfg(feature = "grpc")]
 pub use self::grpc::{GrpcClient, GrpcServer};
 pub use self::message::HttpProtocol;
+pub use self::origin::Origin;
 #[cfg(feature = "reqwest")]
 pub use self::reqwest::Reqwest;
 pub use self::serve::ServerProtocol;
@@ -56,4 +59,7 @@ pub use self::wire::Propagates;
 pub mod internal {
     pub use crate::serve::{claimed_priority, mark_as_shed, scope_body};
     pub use crate::watch::watch_incoming;
+
+    #[cfg(feature = "grpc")]
+    pub type GrpcRequest = http::Request<tonic::body::Body>;
 }

@@ -37,6 +37,22 @@ pub(crate) fn replay<Req: 'static>(request: &Req, any_method: bool) -> Option<Re
 macro_rules! sees_requests {
     ($protocol:ty) => {
         impl<Req: 'static> seawall_core::protocol::Replays<Req> for $protocol {
+            const SEES: bool = true;
+
+            fn is_read(&self, request: &Req) -> bool {
+                crate::watch::is_read(request)
+            }
+
+            fn record(
+                &self,
+                request: &mut Req,
+                taping: seawall_core::internal::Taping,
+            ) -> Option<Box<dyn seawall_core::internal::Tape<Req>>> {
+                let mut tape = None;
+                crate::record::record(request, &mut tape, taping);
+                tape
+            }
+
             fn replay(&self, request: &Req, any_method: bool) -> Option<Req> {
                 crate::replay::replay(request, any_method)
             }

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::{Extensions, HeaderMap, Request};
+use http::{Extensions, HeaderMap, Method, Request};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::combinators::{BoxBody, UnsyncBoxBody};
 use http_body_util::{Empty, Full};
@@ -19,6 +19,23 @@ use seawall_core::BoxError;
 use seawall_core::internal::{Tripwire, Upload, Watched};
 
 use crate::wire::read_timeout;
+
+/// Runs the code once for each common type of body, under the name that it gives.
+macro_rules! for_each_body {
+    (|$name:ident| $code:expr) => {
+        #[cfg(feature = "axum")]
+        for_each_body!($name, $code; axum::body::Body);
+        #[cfg(feature = "grpc")]
+        for_each_body!($name, $code; tonic::body::Body);
+        for_each_body!($name, $code; crate::Body, Empty<Bytes>, Full<Bytes>, String, (), hyper::body::Incoming);
+        for_each_body!($name, $code; BoxBody<Bytes, BoxError>, BoxBody<Bytes, hyper::Error>);
+        for_each_body!($name, $code; BoxBody<Bytes, Infallible>, UnsyncBoxBody<Bytes, BoxError>);
+    };
+    ($name:ident, $code:expr; $($body:ty),+) => {$({
+        type $name = $body;
+        $code
+    })+};
+}
 
 /// The same as `watch`, for a request whose head can be read whatever its body is.
 pub fn watch_incoming<B: 'static>(request: &mut Request<B>) -> Watched {
@@ -40,9 +57,33 @@ pub(crate) fn watch(request: &mut dyn Any) -> Option<Watched> {
     with_parts(request, |head, body| read_head(&head.headers, follow_any(body)))
 }
 
-/// `Protocol::watch_any`, for every protocol here.
+/// Whether `request` is a GET, a HEAD or an OPTIONS.
+pub(crate) fn is_read(request: &dyn Any) -> bool {
+    let reads = |method: &Method| [Method::GET, Method::HEAD, Method::OPTIONS].contains(method);
+    #[cfg(feature = "reqwest")]
+    if let Some(request) = request.downcast_ref::<reqwest::Request>() {
+        return reads(request.method());
+    }
+    for_each_body!(|Body| if let Some(request) = request.downcast_ref::<Request<Body>>() {
+        return reads(request.method());
+    });
+    false
+}
+
+/// `Protocol::watch_any` and `record_any`, for every protocol here.
 macro_rules! watches {
     () => {
+        const RECORDS: bool = true;
+
+        fn record_any(
+            &self,
+            request: &mut dyn std::any::Any,
+            tape: &mut dyn std::any::Any,
+            taping: seawall_core::internal::Taping,
+        ) {
+            crate::record::record(request, tape, taping);
+        }
+
         fn watch_any(
             &self,
             request: &mut dyn std::any::Any,
@@ -84,26 +125,15 @@ fn with_parts<T>(
     request: &mut dyn Any,
     act: impl FnOnce(&mut Head, &mut dyn Any) -> T,
 ) -> Option<T> {
-    macro_rules! with_body {
-        ($($body:ty),+) => {$(
-            if let Some(request) = request.downcast_mut::<Request<$body>>() {
-                let mut head = Head {
-                    headers: mem::take(request.headers_mut()),
-                    extensions: mem::take(request.extensions_mut()),
-                };
-                let output = act(&mut head, request.body_mut());
-                (*request.headers_mut(), *request.extensions_mut()) = (head.headers, head.extensions);
-                return Some(output);
-            }
-        )+};
-    }
-    #[cfg(feature = "axum")]
-    with_body!(axum::body::Body);
-    #[cfg(feature = "grpc")]
-    with_body!(tonic::body::Body);
-    with_body!(crate::Body, Empty<Bytes>, Full<Bytes>, String, (), hyper::body::Incoming);
-    with_body!(BoxBody<Bytes, BoxError>, BoxBody<Bytes, hyper::Error>, BoxBody<Bytes, Infallible>);
-    with_body!(UnsyncBoxBody<Bytes, BoxError>);
+    for_each_body!(|Body| if let Some(request) = request.downcast_mut::<Request<Body>>() {
+        let mut head = Head {
+            headers: mem::take(request.headers_mut()),
+            extensions: mem::take(request.extensions_mut()),
+        };
+        let output = act(&mut head, request.body_mut());
+        (*request.headers_mut(), *request.extensions_mut()) = (head.headers, head.extensions);
+        return Some(output);
+    });
     None
 }
 

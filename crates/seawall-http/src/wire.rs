@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use seawall_core::internal::Stamp;
 use seawall_core::{Outcome, Priority, Protocol, Verdict};
 use tokio::time::Instant;
 
-const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+pub(crate) const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 const TIMEOUT_MS: HeaderName = HeaderName::from_static("request-timeout-ms");
 pub(crate) const PRIORITY: HeaderName = HeaderName::from_static("request-priority");
 pub(crate) const SHED: HeaderName = HeaderName::from_static("request-shed");
@@ -65,7 +66,11 @@ pub(crate) fn write(headers: &mut HeaderMap, stamp: Stamp, is_grpc: bool) {
     }
 }
 
-fn write_grpc_timeout(time: Duration) -> HeaderValue {
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+}
+
+pub(crate) fn write_grpc_timeout(time: Duration) -> HeaderValue {
     let counts = UNITS.map(|(letter, unit)| ((time.as_nanos() / unit.as_nanos()).max(1), letter));
     let (count, letter) =
         counts.into_iter().find(|&(count, _)| count <= MOST_UNITS).unwrap_or((MOST_UNITS, 'H'));
@@ -94,12 +99,9 @@ pub(crate) fn read_priority(value: &HeaderValue) -> Option<Priority> {
     Priority::ALL.into_iter().find(|it| name.eq_ignore_ascii_case(it.as_str().as_bytes()))
 }
 
-/// A server that sheds its excess is doing its job. The call may still be retried, or fall back.
 pub(crate) fn unless_shed(verdict: Verdict, headers: Option<&HeaderMap>) -> Verdict {
     match verdict.outcome() {
-        Outcome::Failure if headers.is_some_and(|it| it.contains_key(SHED)) => {
-            Verdict::from(Outcome::Failure).with_outcome(Outcome::Ignored)
-        }
+        Outcome::Failure if headers.is_some_and(|it| it.contains_key(SHED)) => verdict.shed(),
         _ => verdict,
     }
 }

@@ -35,7 +35,8 @@
 //! | Protocol | For | Feature |
 //! | --- | --- | --- |
 //! | [`Boxed`] | any service, with `BoxError` | |
-//! | [`Typed`] | any service, with your own error | |
+//! | [`Typed`] | any service, with your own error, `tonic::Status` or `anyhow::Error` | `grpc`, `anyhow` |
+//! | [`Wrapped`] | any service or closure, with its error kept in a [`CallError`] | |
 //! | `HttpClient` | hyper and other `http` clients | `http` |
 //! | `Reqwest` | `reqwest::Client` | `reqwest` |
 //! | `Axum` | routers and handlers | `axum` |
@@ -46,6 +47,7 @@
 #[cfg(feature = "config")]
 mod config;
 mod downstream;
+mod endpoints;
 mod fleet;
 mod inbound;
 #[cfg(feature = "config")]
@@ -58,13 +60,14 @@ pub use self::downstream::{
     Downstream, DownstreamBuilder, DownstreamLayer, DownstreamSnapshot, DownstreamTotals,
     KeyedDownstreamLayer, LatencySnapshot,
 };
+pub use self::endpoints::{EndpointSnapshot, Endpoints};
 pub use self::fleet::FleetView;
 #[cfg(feature = "http")]
 pub use self::inbound::InboundLayer;
 pub use self::inbound::{Inbound, InboundBuilder, InboundSnapshot, InboundTotals};
 #[cfg(feature = "config")]
 pub use self::registry::{Change, Registry};
-pub use self::retry::{Retries, RetryPolicy};
+pub use self::retry::{Hedge, Retries, RetryPolicy};
 #[cfg(feature = "grpc")]
 pub use seawall_http::{GrpcClient, GrpcServer};
 
@@ -78,8 +81,9 @@ pub use seawall_bulkhead::{
     KeyedQueueLayer, Pool, PoolBuilder, PoolSnapshot, QueueLayer,
 };
 pub use seawall_core::{
-    BoxError, Boxed, ConfigError, Degraded, FailureKind, Keyed, KeyedSnapshot, Lease, Outcome,
-    Permit, Priority, Protocol, Reason, Rejectable, Rejected, Scope, TimedOut, Typed, Verdict,
+    Attempts, BoxError, Boxed, CallError, ConfigError, Degraded, FailureKind, Keyed, KeyedSnapshot,
+    Lease, Outcome, Permit, Priority, Protocol, Reason, Rejectable, Rejected, Scope, TimedOut,
+    Typed, Verdict, Wrapped,
 };
 pub use seawall_fallback::{Failure, FallbackCounter, FallbackLayer};
 #[cfg(feature = "axum")]
@@ -87,7 +91,7 @@ pub use seawall_http::Axum;
 #[cfg(feature = "reqwest")]
 pub use seawall_http::Reqwest;
 #[cfg(feature = "http")]
-pub use seawall_http::{Body, FailedResponse, HttpClient, StaleLayer, WholeBodyLayer};
+pub use seawall_http::{Body, FailedResponse, HttpClient, Origin, StaleLayer, WholeBodyLayer};
 pub use seawall_timeout::TimeoutLayer;
 
 /// For Seawall's own crates, which pin this one's exact version. It is not public API.
@@ -112,7 +116,7 @@ pub mod protocol {
         ByClosure, ByDefault, Judges, Recover, Replays, TimesOut, Wraps,
     };
 
-    pub use crate::retry::{Replay, ReplayByProtocol, ReplayWith, Watching};
+    pub use crate::retry::{Marked, Replay, ReplayByProtocol, ReplayWith, Watching};
     #[cfg(feature = "http")]
     pub use {
         crate::retry::Propagating,
@@ -150,7 +154,7 @@ pub mod service {
     pub use seawall_http::WholeBodyService;
     pub use seawall_timeout::TimeoutService;
 
-    pub use crate::downstream::DownstreamService;
+    pub use crate::downstream::{BalancedService, DownstreamService};
     #[cfg(feature = "http")]
     pub use crate::inbound::InboundService;
 }
@@ -166,7 +170,7 @@ pub mod future {
     pub use seawall_http::WholeBodyFuture;
     pub use seawall_timeout::TimeoutFuture;
 
-    pub use crate::downstream::{DownstreamFuture, RunFuture};
+    pub use crate::downstream::{CallFuture, DownstreamFuture, RunFuture};
     #[cfg(feature = "http")]
     pub use crate::inbound::InboundFuture;
 }

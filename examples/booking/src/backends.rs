@@ -23,6 +23,8 @@ use crate::net::{ApiError, parse, spawn_server};
 
 const LATENCY: Duration = Duration::from_millis(10);
 
+pub(crate) const PRICING_REPLICAS: [&str; 2] = ["pricing-1", "pricing-2"];
+
 /// A flaky backend fails one call in this many.
 const FLAKY_EVERY: u64 = 5;
 
@@ -40,16 +42,18 @@ pub(crate) enum Mode {
 #[derive(Clone, Debug)]
 pub(crate) struct Backends {
     pub(crate) recommendations: Backend,
-    pub(crate) pricing: Backend,
+    /// In the order of [`PRICING_REPLICAS`].
+    pub(crate) pricing: [Backend; 2],
     pub(crate) maps: Backend,
 }
 
 impl Backends {
     pub(crate) fn start() -> io::Result<Self> {
+        let prices = Arc::default();
         Ok(Self {
-            recommendations: Backend::start(recommend)?,
-            pricing: Backend::start(price)?,
-            maps: Backend::start(locate)?,
+            recommendations: Backend::start(recommend, Arc::default())?,
+            pricing: [Backend::start(price, Arc::clone(&prices))?, Backend::start(price, prices)?],
+            maps: Backend::start(locate, Arc::default())?,
         })
     }
 
@@ -82,17 +86,22 @@ async fn set_fault(
         mode: Mode,
     }
 
-    let backend = match service.as_str() {
-        "recommendations" => backends.recommendations,
-        "pricing" => backends.pricing,
-        "maps" => backends.maps,
+    let Backends { recommendations, pricing: [first, second], maps } = &backends;
+    let broken: &[_] = match service.as_str() {
+        "recommendations" => &[recommendations],
+        "pricing" => &[first, second],
+        "pricing-1" => &[first],
+        "pricing-2" => &[second],
+        "maps" => &[maps],
         _ => {
-            let known = format!("no service {service:?}: try recommendations, pricing or maps");
+            let known = format!(
+                "no service {service:?}: try recommendations, pricing or maps, or one replica, such as pricing-1"
+            );
             return Err(ApiError(StatusCode::NOT_FOUND, known));
         }
     };
     let Fault { mode } = parse(&body)?;
-    backend.set_mode(mode);
+    broken.iter().for_each(|backend| backend.set_mode(mode));
     tracing::info!(service, ?mode, "fault switched");
     Ok(Json(json!({ "service": service, "mode": mode })))
 }
@@ -104,15 +113,19 @@ pub(crate) struct Backend {
     condition: Arc<Condition>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Condition {
     mode: Mutex<Mode>,
-    calls: AtomicU64,
+    /// Replicas share it.
+    calls: Arc<AtomicU64>,
 }
 
 impl Backend {
-    fn start<T: Serialize + Send + 'static>(answer: fn(u32) -> T) -> io::Result<Self> {
-        let condition = Arc::<Condition>::default();
+    fn start<T: Serialize + Send + 'static>(
+        answer: fn(u32) -> T,
+        calls: Arc<AtomicU64>,
+    ) -> io::Result<Self> {
+        let condition = Arc::new(Condition { mode: Mutex::default(), calls });
         let handler = async move |State(condition): State<Arc<Condition>>,
                                   Path(hotel): Path<u8>| {
             condition.respond(Json(answer(hotel.into())).into_response()).await
@@ -144,7 +157,8 @@ impl Condition {
         match mode {
             Mode::Healthy => answer,
             Mode::Flaky if !call.is_multiple_of(FLAKY_EVERY) => answer,
-            Mode::Flaky | Mode::Error => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            Mode::Flaky => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            Mode::Error => StatusCode::SERVICE_UNAVAILABLE.into_response(),
             Mode::Hang => std::future::pending().await,
             Mode::StallBody => {
                 let start = stream::iter([Ok::<_, Infallible>(" ")]);

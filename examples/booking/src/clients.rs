@@ -41,7 +41,7 @@ impl Clients {
     }
 
     pub(crate) async fn price(&self, hotel: u32) -> Result<Price, BoxError> {
-        let request = http::Request::get(self.backends.pricing.url(hotel)).body(Empty::new())?;
+        let request = http::Request::get(self.backends.pricing[0].url(hotel)).body(Empty::new())?;
         let response = self.pricing.clone().oneshot(request).await?;
         if !response.status().is_success() {
             return Err(format!("pricing answered {}", response.status()).into());

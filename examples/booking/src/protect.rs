@@ -2,13 +2,13 @@
 
 use seawall::InboundLayer;
 use seawall::{
-    Axum, BoxError, Config, Downstream, DownstreamBuilder, FallbackLayer, HttpClient, LoadError,
-    Priority, Registry, Reqwest, StaleLayer, WholeBodyLayer,
+    Axum, BoxError, Config, Downstream, DownstreamBuilder, Endpoints, FallbackLayer, HttpClient,
+    LoadError, Origin, Priority, Registry, Reqwest, Retries, StaleLayer, WholeBodyLayer,
 };
-use tower::ServiceBuilder;
 use tower::util::BoxCloneSyncService;
+use tower::{Layer, ServiceBuilder};
 
-use crate::backends::Backends;
+use crate::backends::{Backends, PRICING_REPLICAS};
 use crate::clients::Clients;
 use crate::net::{hyper_client, reqwest_client};
 
@@ -49,7 +49,9 @@ impl Downstreams {
         config: &Config,
         common: impl Fn(DownstreamBuilder) -> DownstreamBuilder,
     ) -> Result<Self, LoadError> {
-        let built_in = LIMITS.map(|(name, limit)| common(Downstream::builder(name).limit(limit)));
+        let [recommendations, pricing, maps] =
+            LIMITS.map(|(name, limit)| common(Downstream::builder(name).limit(limit)));
+        let built_in = [recommendations, pricing.retry(Retries::new().attempts(2)), maps];
         let registry = Registry::from_config_over(config, built_in)?;
         let [recommendations, pricing, maps] =
             LIMITS.map(|(name, _)| registry.downstream(name).expect("it is built in"));
@@ -73,10 +75,18 @@ impl Downstreams {
             .layer(WholeBodyLayer::new(Reqwest::new(), MAX_BODY))
             .service(reqwest_client()?);
 
-        // A price is never guessed, so pricing has no fallback.
-        let pricing = ServiceBuilder::new()
-            .layer(self.pricing.layer(HttpClient::new()))
-            .service(hyper_client());
+        // A price is never guessed, so pricing has no fallback. A call that one replica fails goes
+        // to the other, unless it got a 500: that is a bug, which both of them have.
+        let mut replicas = Vec::new();
+        for (name, replica) in PRICING_REPLICAS.iter().zip(&backends.pricing) {
+            let origin = Origin::new(hyper_client(), &format!("http://{}", replica.address))?;
+            replicas.push((name, WholeBodyLayer::new(HttpClient::new(), MAX_BODY).layer(origin)));
+        }
+        let protocol = HttpClient::new().review(|result, verdict| match result {
+            Ok(response) if response.status() == 500 => verdict.with_retry(false),
+            _ => verdict,
+        });
+        let pricing = self.pricing.balance(protocol, Endpoints::new(replicas));
 
         // Hotels do not move, so an old map is a good map.
         let maps = ServiceBuilder::new()

@@ -99,6 +99,7 @@ fn greet(url: &str) {
   curl {url}/bookings -d '{{"hotel": 1, "nights": 2}}'
 
 Break recommendations, pricing or maps, then ask for the page a few times.
+Pricing has the replicas pricing-1 and pricing-2, and can do without one.
 The modes are hang, error, flaky, stall-body and healthy.
 
   curl -X PUT {url}/faults/recommendations -d '{{"mode": "hang"}}'

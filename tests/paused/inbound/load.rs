@@ -189,7 +189,7 @@ async fn a_change_from_cheap_requests_to_costly_ones_sheds_none() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn short_deadlines_do_not_hide_an_overload() {
+async fn requests_that_expire_in_the_queue_count_towards_an_overload() {
     let mut rig = Rig::new((1, 5));
     rig.api = Inbound::builder("api").limit(1).build().unwrap();
     rig.site = Site::new(&rig.api);

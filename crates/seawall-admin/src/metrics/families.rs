@@ -63,7 +63,7 @@ pub(super) const FAMILIES: &[Family] = &[
     },
     Family {
         name: "seawall_calls",
-        help: "Calls that were admitted and have ended. Each retry is a call.",
+        help: "Calls that were admitted and have ended. Each retry or hedge is a call.",
         kind: Counter,
         label: Some("outcome"),
         series: &[
@@ -90,6 +90,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ("full", |it| it.totals.rejected_full),
             ("queue_timeout", |it| it.totals.rejected_queue_timeout),
             ("deadline_passed", |it| it.totals.rejected_deadline),
+            ("no_endpoint", |it| it.totals.rejected_no_endpoint),
         ],
     },
     Family {
@@ -129,6 +130,23 @@ pub(super) const FAMILIES: &[Family] = &[
             ("allowed", |it| it.totals.retries),
             ("over_budget", |it| it.totals.retries_over_budget),
         ],
+    },
+    Family {
+        name: "seawall_hedges",
+        help: "Hedges that were sent, or that their budget refused.",
+        kind: Counter,
+        label: Some("outcome"),
+        series: &[
+            ("allowed", |it| it.totals.hedges),
+            ("over_budget", |it| it.totals.hedges_over_budget),
+        ],
+    },
+    Family {
+        name: "seawall_hedges_won",
+        help: "Hedges whose answer the caller got.",
+        kind: Counter,
+        label: None,
+        series: &[("", |it| it.totals.hedges_won)],
     },
     Family {
         name: "seawall_fallbacks",

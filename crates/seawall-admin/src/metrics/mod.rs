@@ -1,5 +1,6 @@
 //! Snapshots as Prometheus metrics.
 
+mod endpoints;
 mod families;
 mod inbounds;
 mod series;
@@ -67,6 +68,7 @@ impl Collector for Metrics {
 
         encode_downstreams(&mut encoder, &all)?;
         encode_keys(&mut encoder, &readings)?;
+        endpoints::encode(&mut encoder, &readings)?;
         encode_fleet(&mut encoder, &self.registry, &readings)?;
         inbounds::encode(&mut encoder, &self.registry)?;
         encode_pools(&mut encoder, &self.registry)

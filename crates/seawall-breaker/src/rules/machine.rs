@@ -162,6 +162,14 @@ impl Machine {
         }
     }
 
+    /// As [`record`](Self::record), but the rules take the call as one that said nothing.
+    pub(crate) fn count_only(&mut self, ticket: &Ticket, verdict: Verdict) {
+        if !ticket.listed || self.unanswered.remove(ticket) {
+            self.add_to_totals(verdict);
+            self.weigh(ticket, Outcome::Ignored.into());
+        }
+    }
+
     pub(crate) fn reset(&mut self) {
         if self.overridden.is_none() {
             self.close(Cause::Reset);
@@ -288,6 +296,10 @@ impl Machine {
 
     fn judge(&mut self, ticket: &Ticket, verdict: Verdict) {
         self.add_to_totals(verdict);
+        self.weigh(ticket, verdict);
+    }
+
+    fn weigh(&mut self, ticket: &Ticket, verdict: Verdict) {
         if ticket.period != self.period || self.overridden.is_some() {
             return;
         }

@@ -35,7 +35,7 @@ impl Unanswered {
     /// Returns whether the call was taken to be hung.
     #[inline]
     pub(super) fn remove(&self, generation: u32) -> bool {
-        let leave = |word: u64| (word >> 32 == generation.into()).then(|| word - 1);
+        let leave = |word: u64| (word >> 32 == u64::from(generation)).then(|| word - 1);
         let was_hung = self.word(generation).fetch_update(Relaxed, Relaxed, leave).is_err();
         if was_hung {
             self.hung.fetch_sub(1, Relaxed);

@@ -25,13 +25,15 @@ pub use self::events::{Listener, Outbox, contain};
 pub use self::gate::{Gate, Gated, WhenShut};
 pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{WatcherId, Watchers};
-pub use self::request::{Stamp, Tripwire, Upload, UploadState, Watched};
+pub use self::request::{Stamp, Tape, Taping, Tripwire, Upload, UploadState, Watched};
 pub use self::time::{
     Alarm, AtomicTime, BodyLimit, Clock, Time, deadline_after, is_far_past, is_late_by,
 };
 pub use self::wake::{defer_wakes, wake};
 pub use crate::keyed::{Activity, Keys};
 pub use crate::outcome::Ending;
+#[cfg(feature = "grpc")]
+pub use crate::status::{PUSHBACK, code_of, judge_code, push_back};
 pub use crate::timed_out::{DelayedBy, judge_timeout};
 
 /// Keeps a public trait for Seawall's own types.

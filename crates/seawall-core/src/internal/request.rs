@@ -175,3 +175,28 @@ impl Drop for Tripwire {
         self.trip();
     }
 }
+
+/// A request whose streamed body is recorded as it is sent, so that it can be sent again.
+pub trait Tape<Req>: Send + Sync {
+    /// The request, for an attempt that follows `earlier` ones.
+    fn play(&self, earlier: u32) -> Req;
+
+    /// Whether all that has been read of the body is recorded.
+    fn is_intact(&self) -> bool;
+
+    /// Whether the whole body is, so that two attempts can send it at once.
+    fn is_whole(&self) -> bool;
+
+    /// Stops the attempts so far from reading any more of the body.
+    fn recall(&self);
+
+    /// When the time that the request itself asked for runs out.
+    fn deadline(&self) -> Option<Instant>;
+}
+
+/// Which requests to record, and how much of each.
+#[derive(Clone, Copy, Debug)]
+pub struct Taping {
+    pub any_method: bool,
+    pub limit: usize,
+}

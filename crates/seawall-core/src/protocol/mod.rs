@@ -11,14 +11,16 @@
 mod boxed;
 mod judge;
 mod typed;
+mod wrapped;
 
 use std::any::Any;
 
 pub use self::boxed::Boxed;
 pub use self::judge::{ByClosure, ByDefault};
 pub use self::typed::{Rejectable, Typed};
-use crate::internal::{BodyLimit, Hold, Sealed, Tripwire, Watched};
-use crate::{Degraded, Outcome, Rejected, TimedOut, Verdict};
+pub use self::wrapped::{CallError, Wrapped};
+use crate::internal::{BodyLimit, Hold, Sealed, Tape, Taping, Tripwire, Watched};
+use crate::{Attempts, Degraded, Outcome, Rejected, TimedOut, Verdict};
 
 /// The first argument of every layer.
 #[diagnostic::on_unimplemented(
@@ -29,6 +31,14 @@ use crate::{Degraded, Outcome, Rejected, TimedOut, Verdict};
 pub trait Protocol: Clone + Sealed {
     /// The error of a service that is wrapped under this protocol.
     type Error;
+
+    /// Whether [`record_any`](Self::record_any) knows any request.
+    #[doc(hidden)]
+    const RECORDS: bool = false;
+
+    /// Moves the streamed body of `request` to `tape`, an `Option<Box<dyn Tape<_>>>` for its type.
+    #[doc(hidden)]
+    fn record_any(&self, _request: &mut dyn Any, _tape: &mut dyn Any, _taping: Taping) {}
 
     /// Looks at `request`, and has its body report how it is getting on, if it knows their types.
     #[doc(hidden)]
@@ -101,6 +111,10 @@ pub trait Judges<R>: Protocol {
     #[doc(hidden)]
     fn degrade(&self, _response: &mut R, _degraded: Degraded) {}
 
+    /// Has a response say how many attempts it took, if responses have room for that.
+    #[doc(hidden)]
+    fn label(&self, _response: &mut R, _attempts: impl FnOnce() -> Attempts) {}
+
     /// Makes a failure that can be kept for later: one that holds no permit and no connection.
     #[doc(hidden)]
     fn detach(&self, failure: Result<R, Self::Error>) -> Result<R, Self::Error> {
@@ -124,6 +138,22 @@ pub trait Judges<R>: Protocol {
     note = "under an HTTP protocol, a request must be `'static`"
 )]
 pub trait Replays<Req>: Protocol {
+    /// Whether it can see any request at all.
+    #[doc(hidden)]
+    const SEES: bool = false;
+
+    /// Whether `request` only reads.
+    #[doc(hidden)]
+    fn is_read(&self, _request: &Req) -> bool {
+        false
+    }
+
+    /// As [`Protocol::record_any`], where that needs no bound beyond this trait's.
+    #[doc(hidden)]
+    fn record(&self, _request: &mut Req, _taping: Taping) -> Option<Box<dyn Tape<Req>>> {
+        None
+    }
+
     /// A copy of `request`, if it is idempotent or `any_method`, and its body is in memory.
     #[doc(hidden)]
     fn replay(&self, _request: &Req, _any_method: bool) -> Option<Req> {

@@ -50,6 +50,27 @@ pub trait Rejectable: From<Rejected> + fmt::Debug {
 
     /// Whether this error is a timeout. A breaker needs to know, to notice a hang promptly.
     fn is_timeout(&self) -> bool;
+
+    #[doc(hidden)]
+    #[inline]
+    fn verdict(&self) -> Verdict {
+        if self.is_timeout() { Verdict::REPORTED_TIMEOUT } else { Outcome::Failure.into() }
+    }
+}
+
+#[cfg(feature = "anyhow")]
+impl Rejectable for anyhow::Error {
+    fn rejected(&self) -> Option<&Rejected> {
+        crate::internal::causes(self.as_ref()).find_map(|cause| cause.downcast_ref())
+    }
+
+    fn is_timeout(&self) -> bool {
+        self.verdict().ran_out()
+    }
+
+    fn verdict(&self) -> Verdict {
+        crate::internal::judge_timeout(self.as_ref()).unwrap_or(Outcome::Failure.into())
+    }
 }
 
 impl Rejectable for Rejected {
@@ -65,7 +86,8 @@ impl Rejectable for Rejected {
 /// The protocol for any service with an error type of your own: every `Err` is a failure, and
 /// errors stay `E`. Neither a call nor a rejection allocates.
 ///
-/// The service's own error must be `E`, so convert any other with `map_err`.
+/// The service's own error must be `E`, so convert any other with `map_err`. With the feature
+/// `grpc` it may be a `tonic::Status`, which is judged by its code, and with `anyhow` an `anyhow::Error`.
 pub struct Typed<E, J = ByDefault>(J, PhantomData<fn() -> E>);
 
 impl<E: Rejectable> Typed<E> {
@@ -162,8 +184,7 @@ impl<T, E: Rejectable, J: Judge<T, E>> Judges<T> for Typed<E, J> {
     fn judge(&self, result: &Result<T, E>) -> Verdict {
         let verdict = match result {
             Ok(_) => Outcome::Success.into(),
-            Err(error) if error.is_timeout() => Verdict::REPORTED_TIMEOUT,
-            Err(_) => Outcome::Failure.into(),
+            Err(error) => Rejectable::verdict(error),
         };
         self.0.ask(result, verdict)
     }

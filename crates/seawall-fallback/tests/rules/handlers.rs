@@ -67,7 +67,7 @@ async fn a_secondarys_rejection_reaches_the_caller_only_if_nothing_was_sent() {
     ] {
         let layer = FallbackLayer::try_secondary(protocol(), move |_: &Do| second, backend());
         assert_eq!(text(layer.layer(backend()).oneshot(first).await), expected);
-        assert_eq!(layer.counter().unanswered(), (expected != "spare").into());
+        assert_eq!(layer.counter().unanswered(), u64::from(expected != "spare"));
     }
 }
 

@@ -105,6 +105,14 @@ macro_rules! follows_bodies {
             self.rules.track(response, head, permit)
         }
 
+        fn label(
+            &self,
+            response: &mut $response,
+            attempts: impl FnOnce() -> seawall_core::Attempts,
+        ) {
+            response.extensions_mut().insert(attempts());
+        }
+
         fn degrade(&self, response: &mut $response, degraded: seawall_core::Degraded) {
             // A fallback's answer is no longer the rejection that it may have been made from.
             response.extensions_mut().remove::<seawall_core::Rejected>();

@@ -6,19 +6,21 @@ use seawall_core::ConfigError;
 
 use super::table::Table;
 use super::values::Limit;
-use crate::Retries;
 use crate::downstream::{CallSettings, Settings};
 use crate::inbound::ClientLimits;
+use crate::{Hedge, Retries};
 
 /// Every key has one field here, which it can set whatever the other keys say.
 pub(super) struct Draft {
     pub(super) limit: Option<Limit>,
     pub(super) bounds: Bounds,
     pub(super) pool: Option<String>,
-    /// Its `retries` are the two fields below.
+    /// Its `retries` and its `hedge` are each two of the fields below.
     pub(super) call: CallSettings,
     pub(super) has_retries: bool,
     pub(super) retries: Retries,
+    pub(super) has_hedge: bool,
+    pub(super) hedge: Hedge,
     pub(super) has_queue: bool,
     pub(super) shadow: bool,
     pub(super) breaker: BreakerSettings,
@@ -42,6 +44,8 @@ impl Draft {
             call,
             has_retries: call.retries.is_some(),
             retries: call.retries.unwrap_or_default(),
+            has_hedge: call.hedge.is_some(),
+            hedge: call.hedge.unwrap_or_default(),
             has_queue: true,
             shadow,
             breaker,
@@ -86,6 +90,9 @@ impl Draft {
         }
         if !self.has_retries {
             self.retries = Retries::new();
+        }
+        if !self.has_hedge {
+            self.hedge = Hedge::new();
         }
         let trip = &mut self.breaker.trip;
         if trip.failure_rate.is_none() {
@@ -159,7 +166,11 @@ impl Draft {
             }
             (None, _) => before,
         };
-        let call = CallSettings { retries: self.has_retries.then_some(self.retries), ..self.call };
+        let call = CallSettings {
+            retries: self.has_retries.then_some(self.retries),
+            hedge: self.has_hedge.then_some(self.hedge),
+            ..self.call
+        };
         Ok(Settings { call, breaker: self.breaker, sizing, shadow: self.shadow })
     }
 }

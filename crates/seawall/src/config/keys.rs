@@ -8,6 +8,7 @@ use seawall_breaker::Window;
 use super::draft::Draft;
 use super::table::{Key, Keys};
 use super::values::{Form, Limit, Mode, Name, OrOff, Share, Time, Timer, Unset};
+use crate::Retries;
 
 macro_rules! keys {
     ($($name:literal => $key:expr,)+) => {
@@ -66,9 +67,16 @@ pub(super) static DOWNSTREAM: Keys = keys! {
         "burst" => value!(u32, retries.burst),
         "any_method" => value!(bool, retries.any_method),
         "seed" => value!(Unset<u64>, retries.seed),
+        "record_bodies" => value!(bool, retries.record_bodies).listed_if(|draft| draft.retries.record_bodies),
+        "record_limit" => value!(usize, retries.record_limit)
+            .listed_if(|draft| draft.retries.record_limit != Retries::new().record_limit),
     }),
     "idle_timeout" => value!(OrOff<Time>, call.idle_timeout)
         .listed_if(|draft| draft.call.idle_timeout.is_some()),
+    "hedge" => value!(bool, has_hedge).listed_if(|draft| draft.has_hedge).or_table(keys! {
+        "extra_load" => value!(Share, hedge.extra_load),
+        "after" => value!(OrOff<Time>, hedge.after),
+    }),
 };
 
 pub(super) static INBOUND: Keys = keys! {

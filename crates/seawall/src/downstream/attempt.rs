@@ -1,12 +1,16 @@
 //! One attempt, from its admission to its verdict.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use seawall_core::internal::{Hold, Watched, on_panic};
+use seawall_breaker::State;
+use seawall_core::internal::{Gate, Hold, Watched, on_panic};
 use seawall_core::protocol::{Judges, TimesOut};
 use seawall_core::{Outcome, Rejected, Verdict};
+use tokio::time::Instant;
+use tower::retry::budget::Budget;
 
 use super::Downstream;
 use super::admit::Admitting;
@@ -30,14 +34,41 @@ pub(super) struct Attempt<F> {
 
 impl<F> Attempt<F> {
     /// Takes a permit or a place in line now. `work` is not polled until this is, and is admitted.
+    /// With none, it must be [loaded](Self::load) once it is admitted.
     #[inline(always)]
     pub(super) fn start(
         downstream: Downstream,
         terms: Terms,
         request: Option<Watched>,
-        work: F,
+        work: Option<F>,
     ) -> Self {
         let admitting = Admitting::start(&downstream.0, &terms);
+        Self::new(downstream, admitting, terms, request, work)
+    }
+
+    /// One to send beside another. It never waits, and never takes a breaker's trial.
+    pub(super) fn hedge(downstream: &Downstream, terms: Terms) -> Option<Self> {
+        let parts = &*downstream.0;
+        let is_in_time = terms.end().is_none_or(|end| Instant::now() < end);
+        let is_closed = || parts.circuit().is_clear() || parts.breaker.state() == State::Closed;
+        if !(is_in_time && is_closed() && parts.hedging.budget.withdraw()) {
+            return None;
+        }
+        let Some(slot) = parts.bulkhead.try_enter() else {
+            parts.hedging.budget.settle(false);
+            return None;
+        };
+        Some(Self::new(downstream.clone(), Admitting::Ready(slot), terms, None, None))
+    }
+
+    #[inline(always)]
+    fn new(
+        downstream: Downstream,
+        admitting: Admitting,
+        terms: Terms,
+        request: Option<Watched>,
+        work: Option<F>,
+    ) -> Self {
         let permits = Permits::new(downstream, admitting.slot(), request);
         Self {
             sending: Sending::new(work),
@@ -62,6 +93,32 @@ impl<F> Attempt<F> {
 
     pub(super) fn verdict(&self) -> Verdict {
         self.verdict
+    }
+
+    /// When it was sent, if it has been and has not ended.
+    pub(super) fn sent_at(&self) -> Option<Instant> {
+        self.permits.sent.as_ref().map(|sent| sent.at)
+    }
+
+    /// Where it was sent, until it ends.
+    pub(super) fn endpoint(&self) -> Option<Arc<str>> {
+        self.permits.visit.as_ref().map(|visit| Arc::clone(visit.name()))
+    }
+
+    /// Gives it the work that `make` returns. That is the dependency's code.
+    pub(super) fn load(
+        self: Pin<&mut Self>,
+        make: impl FnOnce(&mut Permits) -> Result<F, Rejected>,
+    ) -> Result<(), Rejected> {
+        let this = self.project();
+        this.permits.supervise(make).map(|work| this.sending.load(work))
+    }
+
+    /// Ends it, if it has not ended, because another has won. That is nobody's failure.
+    pub(super) fn concede(self: Pin<&mut Self>) {
+        let this = self.project();
+        this.sending.cancel();
+        this.permits.finish(Outcome::Cancelled.into());
     }
 
     /// Waits until it may be sent. `poll` does this by itself.

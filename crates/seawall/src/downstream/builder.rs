@@ -9,7 +9,7 @@ use seawall_core::ConfigError;
 
 use super::settings::DEFAULT_LIMIT;
 use super::{CallSettings, Downstream, Latencies, Parts, Settings};
-use crate::Retries;
+use crate::{Hedge, Retries};
 
 /// Builds a [`Downstream`]. Whatever is not set keeps its default.
 #[derive(Clone, Debug)]
@@ -89,9 +89,15 @@ impl DownstreamBuilder {
     /// Retries failed calls, within one budget for the whole downstream. Default: no retries.
     ///
     /// Under `Boxed` and `Typed`, the layer also needs
-    /// [`replay_with`](crate::DownstreamLayer::replay_with).
+    /// [`replay_with`](crate::DownstreamLayer::replay_with), and under gRPC `retry_methods`.
     pub fn retry(mut self, retries: Retries) -> Self {
         self.call.retries = Some(retries);
+        self
+    }
+
+    /// Sends a second attempt beside one that is slow. Default: no hedges.
+    pub fn hedge(mut self, hedge: Hedge) -> Self {
+        self.call.hedge = Some(hedge);
         self
     }
 
@@ -149,8 +155,14 @@ impl DownstreamBuilder {
     /// been checked.
     pub(crate) fn build_with(self, settings: Settings, bulkhead: Client) -> Downstream {
         let breaker = settings.breaker.build(Arc::clone(&self.name), self.breaker);
-        let parts =
-            Parts::new(self.name, Arc::new(settings.call), breaker, bulkhead, Latencies::new());
+        let parts = Parts::new(
+            self.name,
+            Arc::new(settings.call),
+            breaker,
+            bulkhead,
+            Latencies::new(),
+            Arc::default(),
+        );
         let downstream = Downstream(Arc::new(parts));
         if settings.shadow {
             downstream.set_shadow(true);

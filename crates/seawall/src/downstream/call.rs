@@ -1,24 +1,31 @@
-//! Drives the attempts of one call. Every way of calling a downstream comes through here.
+//! A call to a service. With nothing but a timeout it is one attempt, and otherwise the
+//! [driver](super::driver) has it.
 
+use std::future::poll_fn;
 use std::mem;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
 use seawall_bulkhead::internal::Asking;
-use seawall_core::internal::Ending;
-use seawall_core::protocol::{Protocol, TimesOut};
-use tokio::time::{Sleep, sleep_until};
+use seawall_core::protocol::TimesOut;
+use seawall_core::{Attempts, Rejected};
+use tokio::time::Instant;
 use tower::Service;
 use tower::retry::budget::Budget;
 
-use super::Downstream;
 use super::attempt::Attempt;
 use super::dispatch::Dispatch;
-use super::settings::{CallSettings, Terms};
-use crate::retry::{History, Replay, ReplayByProtocol, Spare};
+use super::driver::{Driver, Purpose, Source};
+use super::send::Stamper;
+use super::settle::Permits;
+use super::{CallSettings, Downstream};
+use crate::Retries;
+use crate::endpoints::Route;
+use crate::retry::{Replay, ReplayByProtocol, Spare};
 
-/// A call through a [`DownstreamService`](super::DownstreamService). Dropping it cancels the call.
+/// A call through a [`DownstreamService`](super::DownstreamService) or a
+/// [`BalancedService`](super::BalancedService). Dropping it cancels the call.
 #[pin_project]
 #[must_use = "futures do nothing unless polled"]
 pub struct DownstreamFuture<S, Req, P, C = ReplayByProtocol>
@@ -29,22 +36,31 @@ where
 {
     #[pin]
     attempt: Attempt<Dispatch<S, Req>>,
-    /// Boxed, so that a call that cannot be retried does not carry room for it.
-    retry: Option<Box<Retry<S, Req, P, C>>>,
+    /// Boxed, so that a call of one attempt does not carry room for it.
+    more: Option<Box<More<S, Req, P, C>>>,
     protocol: P,
 }
 
-/// What it takes to make another attempt.
-struct Retry<S: Service<Req>, Req, P: TimesOut<S::Response, S::Error>, C> {
-    service: S,
+struct More<S: Service<Req>, Req, P: TimesOut<S::Response, S::Error>, C> {
+    driver: Driver<Dispatch<S, Req>, P, P::Response>,
+    requests: Requests<S, Req, C>,
+}
+
+/// What it takes to make each attempt.
+struct Requests<S, Req, C> {
+    target: Target<S>,
     replay: C,
-    /// A copy of the request, made before the last attempt was sent.
-    spare: Option<Spare<Req>>,
-    history: History<P, P::Response>,
-    /// Set between a failure and the next attempt.
-    backoff: Option<Pin<Box<Sleep>>>,
-    /// Whether the attempt is a retry that has been paid for, and not yet sent.
-    is_unsent: bool,
+    original: Option<Req>,
+    /// Made before the last attempt was sent.
+    spare: Spare<Req>,
+    retries: Retries,
+    /// Whether the code says that it is safe to repeat.
+    is_marked: bool,
+}
+
+pub(super) enum Target<S> {
+    One(S),
+    Many(Route<S>),
 }
 
 impl<S, Req, P, C> DownstreamFuture<S, Req, P, C>
@@ -62,19 +78,73 @@ where
         service: &S,
         mut request: Req,
     ) -> Self {
-        let (terms, retry) = match downstream.0.settings.plain_terms(Asking::Early) {
-            Some(terms) => (terms, None),
-            None => {
-                let settings = downstream.0.settings.get();
-                (
-                    settings.terms(Asking::Early),
-                    Retry::new(&downstream, &settings, protocol, replay, service, &mut request),
-                )
+        let is_marked = C::MARKS_REPEATS || C::MARKS_RACES;
+        let terms = match downstream.0.settings.plain_terms(Asking::Early) {
+            Some(terms) if !is_marked => terms,
+            _ => {
+                let settings = **downstream.0.settings.get();
+                if is_marked || settings.has_more_attempts() {
+                    let target = Target::One(service.clone());
+                    return Self::drive(downstream, &settings, protocol, replay, target, request);
+                }
+                settings.terms(Asking::Early)
             }
         };
         let watched = replay.watch(protocol, &mut request);
         let (work, protocol) = (Dispatch::new(service.clone(), request), protocol.clone());
-        Self { attempt: Attempt::start(downstream, terms, watched, work), retry, protocol }
+        Self {
+            attempt: Attempt::start(downstream, terms, watched, Some(work)),
+            more: None,
+            protocol,
+        }
+    }
+
+    /// The same, for a call that may take more than one attempt, or has a choice of endpoints.
+    #[inline(never)]
+    pub(super) fn drive(
+        downstream: Downstream,
+        settings: &CallSettings,
+        protocol: &P,
+        replay: &C,
+        target: Target<S>,
+        mut request: Req,
+    ) -> Self {
+        let parts = &*downstream.0;
+        parts.check_layer::<P, Req, C>(settings);
+        if settings.retries.is_some() {
+            parts.budget.deposit();
+        }
+        let hedge = settings.hedge.filter(|_| replay.may_race(protocol, &request));
+        let hedge_after = hedge.and_then(|hedge| parts.hedging.begin(&hedge, &parts.latencies));
+        let (retries, is_marked) =
+            (settings.retries.unwrap_or_default(), replay.is_marked(&request));
+        let spare = match settings.retries.is_some() || hedge_after.is_some() {
+            true => Spare::of(&mut request, protocol, replay, &retries, is_marked),
+            false => Spare::None,
+        };
+        let (original, replay) = (Some(request), replay.clone());
+        let more = Box::new(More {
+            driver: Driver::new(settings.retries, hedge_after),
+            requests: Requests { target, replay, original, spare, retries, is_marked },
+        });
+        let attempt = Attempt::start(downstream, settings.terms(Asking::Early), None, None);
+        Self { attempt, more: Some(more), protocol: protocol.clone() }
+    }
+
+    /// Gives its result together with how many attempts it took, and which endpoint answered.
+    pub async fn with_attempts(self) -> (Result<P::Response, P::Error>, Attempts) {
+        let mut call = pin!(self);
+        poll_fn(|cx| {
+            let this = call.as_mut().project();
+            let Some(more) = this.more else {
+                let result = ready!(poll_once::<_, _, _, C>(this.attempt, this.protocol, cx));
+                let was_sent = this.protocol.rejection(&result).is_none();
+                return Poll::Ready((result, Attempts::new(was_sent.into(), None)));
+            };
+            more.poll(this.attempt, this.protocol, cx)
+                .map(|result| (result, more.driver.attempts()))
+        })
+        .await
     }
 }
 
@@ -89,111 +159,127 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let Some(retry) = this.retry else {
-            return poll_call::<_, _, _, C>(this.attempt, this.protocol, cx);
+        let Some(more) = this.more else {
+            return poll_once::<_, _, _, C>(this.attempt, this.protocol, cx);
         };
-        let result = ready!(retry.poll(this.attempt, this.protocol, cx));
-        *this.retry = None;
+        let result = ready!(more.poll(this.attempt, this.protocol, cx));
+        *this.more = None;
         Poll::Ready(result)
     }
 }
 
 #[inline(always)]
-fn poll_call<S: Service<Req>, Req, P: TimesOut<S::Response, S::Error>, C: Replay<P, Req>>(
+fn poll_once<
+    S: Service<Req> + Clone,
+    Req,
+    P: TimesOut<S::Response, S::Error>,
+    C: Replay<P, Req>,
+>(
     attempt: Pin<&mut Attempt<Dispatch<S, Req>>>,
     protocol: &P,
     cx: &mut Context<'_>,
 ) -> Poll<Result<P::Response, P::Error>> {
-    attempt.poll(protocol, cx, |dispatch, cx, stamper| {
-        dispatch.poll(cx, |request| C::stamp(protocol, request, || stamper.stamp()))
+    attempt.poll(protocol, cx, |work, cx, stamper| {
+        Requests::<S, Req, C>::poll(protocol, work, cx, stamper)
     })
 }
 
-impl<S, Req, P, C> Retry<S, Req, P, C>
+impl<S, Req, P, C> More<S, Req, P, C>
 where
     S: Service<Req> + Clone,
     P: TimesOut<S::Response, S::Error>,
     C: Replay<P, Req>,
 {
-    /// `None` unless the request can be copied. The call earns its share of the budget either way.
-    #[inline(never)]
-    fn new(
-        downstream: &Downstream,
-        settings: &CallSettings,
-        protocol: &P,
-        replay: &C,
-        service: &S,
-        request: &mut Req,
-    ) -> Option<Box<Self>> {
-        let retries = settings.retries?;
-        downstream.0.budget.deposit();
-        Some(Box::new(Self {
-            spare: Some(Spare::of(request, protocol, replay, retries.any_method)?),
-            service: service.clone(),
-            replay: replay.clone(),
-            history: History::new(retries),
-            backoff: None,
-            is_unsent: false,
-        }))
-    }
-
-    /// Runs `attempt`, and puts another in its place for as long as one should follow.
     #[inline(never)]
     fn poll(
         &mut self,
-        mut attempt: Pin<&mut Attempt<Dispatch<S, Req>>>,
+        attempt: Pin<&mut Attempt<Dispatch<S, Req>>>,
         protocol: &P,
         cx: &mut Context<'_>,
     ) -> Poll<Result<P::Response, P::Error>> {
-        loop {
-            if let Some(backoff) = &mut self.backoff {
-                ready!(backoff.as_mut().poll(cx));
-                let (downstream, terms) = (attempt.downstream(), attempt.terms());
-                if let Some(at) = self.history.wait_for(downstream.breaker(), terms.end()) {
-                    backoff.as_mut().reset(at);
-                    continue;
-                }
-                let next = self.next_attempt(protocol, downstream, terms);
-                attempt.set(next);
-            }
-            // The request is dropped in the poll that ends the attempt, so ask before that.
-            let was_untouched = self.spare.as_ref().is_some_and(Spare::is_untouched);
-            let polled = poll_call::<_, _, _, C>(attempt.as_mut(), protocol, cx);
-            let (budget, deadline) = (&attempt.downstream().0.budget, attempt.terms().end());
-            let is_rejected =
-                matches!(&polled, Poll::Ready(it) if protocol.rejection(it).is_some());
-            if !attempt.is_admitting() && mem::take(&mut self.is_unsent) {
-                budget.settle(!is_rejected);
-            }
-            let result = ready!(polled);
-            if is_rejected {
-                return Poll::Ready(self.history.take_failure().unwrap_or(result));
-            }
-            let was_sent = !was_untouched || attempt.verdict().ending() != Ending::Unconnected;
-            let can_repeat =
-                || self.spare.as_ref().is_some_and(|it| it.is_repeatable() || !was_sent);
-            let Some(at) = self.history.retry_at(attempt.verdict(), budget, deadline, can_repeat)
-            else {
-                return Poll::Ready(result);
-            };
-            self.history.keep_failure(protocol, result);
-            self.backoff = Some(Box::pin(sleep_until(at)));
-        }
+        self.driver.poll(attempt, &mut self.requests, protocol, cx)
     }
+}
 
-    fn next_attempt(
+impl<S, Req, C> Requests<S, Req, C> {
+    fn next<P>(&mut self, protocol: &P, earlier: u32) -> Req
+    where
+        C: Replay<P, Req>,
+    {
+        let original = self.original.take();
+        let played = self.spare.tape().map(|tape| tape.play(earlier));
+        played.or(original).unwrap_or_else(|| {
+            let (Spare::Copy(mut copy) | Spare::IfUnsent(mut copy, _)) =
+                mem::replace(&mut self.spare, Spare::None)
+            else {
+                unreachable!("only a request with a copy is sent again")
+            };
+            self.spare =
+                Spare::of(&mut copy, protocol, &self.replay, &self.retries, self.is_marked);
+            self.spare.tape().map_or(copy, |tape| tape.play(earlier))
+        })
+    }
+}
+
+impl<S: Service<Req> + Clone, Req, P, C: Replay<P, Req>> Source<P> for Requests<S, Req, C> {
+    type Work = Dispatch<S, Req>;
+    type Ok = S::Response;
+    type Error = S::Error;
+
+    fn launch(
         &mut self,
         protocol: &P,
-        downstream: &Downstream,
-        terms: Terms,
-    ) -> Attempt<Dispatch<S, Req>> {
-        (self.backoff, self.is_unsent) = (None, true);
-        let mut request = self.spare.take().expect("only a request with a copy is retried").request;
-        self.spare =
-            Spare::of(&mut request, protocol, &self.replay, self.history.retries.any_method);
-        let watched = self.replay.watch(protocol, &mut request);
-        let work = Dispatch::new(self.service.clone(), request);
-        Attempt::start(downstream.clone(), terms, watched, work)
+        permits: &mut Permits,
+        purpose: Purpose,
+        earlier: u32,
+    ) -> Result<Self::Work, Rejected> {
+        let service = match &mut self.target {
+            Target::One(service) => service.clone(),
+            Target::Many(route) => {
+                let parts = &*permits.downstream.0;
+                let (service, visit) =
+                    route.choose(purpose, parts.patience()).ok_or_else(|| parts.no_endpoint())?;
+                permits.visit = Some(Box::new(visit));
+                service
+            }
+        };
+        let mut request = self.next(protocol, earlier);
+        permits.request = self.replay.watch(protocol, &mut request);
+        Ok(Dispatch::new(service, request))
+    }
+
+    #[inline(always)]
+    fn poll(
+        protocol: &P,
+        work: Pin<&mut Self::Work>,
+        cx: &mut Context<'_>,
+        stamper: Stamper<'_>,
+    ) -> Poll<Result<S::Response, S::Error>> {
+        work.poll(cx, |request| C::stamp(protocol, request, || stamper.stamp()))
+    }
+
+    fn can_repeat(&self, was_sent: bool) -> bool {
+        self.spare.can_repeat(was_sent)
+    }
+
+    fn can_race(&self) -> bool {
+        self.spare.can_race()
+    }
+
+    fn is_untouched(&self) -> bool {
+        self.spare.is_untouched()
+    }
+
+    fn has_elsewhere(&self, downstream: &Downstream) -> bool {
+        matches!(&self.target, Target::Many(route) if route.has_elsewhere(downstream.0.patience()))
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.spare.tape()?.deadline()
+    }
+
+    fn recall(&self) {
+        self.spare.tape().into_iter().for_each(|tape| tape.recall());
     }
 }
 
@@ -205,53 +291,5 @@ where
 {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("DownstreamFuture").finish_non_exhaustive()
-    }
-}
-
-/// The future of [`Downstream::run`]. Dropping it cancels the call.
-#[pin_project]
-#[must_use = "futures do nothing unless polled"]
-pub struct RunFuture<F, P> {
-    #[pin]
-    state: Run<F>,
-    protocol: P,
-}
-
-/// A future can be run only once, so this call is a single attempt.
-#[pin_project(project = RunProj)]
-#[allow(clippy::large_enum_variant, reason = "the large one is the common one")]
-enum Run<F> {
-    Unpolled(Option<(Downstream, F)>),
-    Started(#[pin] Attempt<F>),
-}
-
-seawall_core::__debug_by_name!(RunFuture<F, P>);
-
-impl<F, P: Protocol> RunFuture<F, P> {
-    pub(super) fn new(downstream: Downstream, protocol: P, future: F) -> Self {
-        Self { state: Run::Unpolled(Some((downstream, future))), protocol }
-    }
-}
-
-impl<F, P, T, E> Future for RunFuture<F, P>
-where
-    F: Future<Output = Result<T, E>>,
-    P: TimesOut<T, E>,
-{
-    type Output = Result<P::Response, P::Error>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        loop {
-            let (downstream, future) = match this.state.as_mut().project() {
-                RunProj::Unpolled(call) => call.take().expect("polled after a panic"),
-                RunProj::Started(attempt) => {
-                    return attempt.poll(this.protocol, cx, |future, cx, _| future.poll(cx));
-                }
-            };
-            let terms = downstream.0.settings.terms();
-            let attempt = Attempt::start(downstream, terms, None, future);
-            this.state.set(Run::Started(attempt));
-        }
     }
 }

@@ -166,7 +166,14 @@ impl Downstream {
         let bulkhead = Client::new(sizing.build_beside(self.bulkhead(), &name));
         let (settings, latencies) =
             (Arc::clone(&self.0.settings.get()), self.0.latencies.for_key());
-        let made = Arc::new(Parts::new(name, settings, breaker, bulkhead, latencies));
+        let made = Arc::new(Parts::new(
+            name,
+            settings,
+            breaker,
+            bulkhead,
+            latencies,
+            Arc::clone(&self.0.warned),
+        ));
 
         let inherited =
             [shadow.then_some(Update::Shadow(true)), control.last_override.map(Update::Override)];
@@ -191,6 +198,8 @@ impl Parts {
             #[cfg(feature = "config")]
             Update::Settings(settings, call) => {
                 self.circuit().change(Change::Settings(settings.breaker));
+                self.rosters.set_rules(settings.breaker);
+                self.hedging.budget.reconfigure_for_hedges(&call.hedge.unwrap_or_default());
                 settings.sizing.apply_to(self.bulkhead.bulkhead());
                 self.set_shadow(settings.shadow);
                 if self.settings.replace(Arc::clone(call)).retries != call.retries {

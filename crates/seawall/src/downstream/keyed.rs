@@ -8,7 +8,7 @@ use seawall_core::{Keyable, Keyed, KeyedFuture, PerKey};
 use tower::Service;
 
 use super::{Downstream, DownstreamFuture, DownstreamLayer, DownstreamSnapshot};
-use crate::retry::{Replay, ReplayByProtocol, ReplayWith, Watching};
+use crate::retry::{Marked, Replay, ReplayByProtocol, ReplayWith, Watching};
 
 impl Sealed for Downstream {}
 
@@ -70,6 +70,15 @@ impl<P, Req> KeyedDownstreamLayer<P, Req> {
 }
 
 impl<P, Req, C> KeyedDownstreamLayer<P, Req, C> {
+    /// As [`DownstreamLayer::hedge_if`]. Call it after `replay_with`.
+    pub fn hedge_if(
+        self,
+        is_safe: impl Fn(&Req) -> bool + Send + Sync + 'static,
+    ) -> KeyedDownstreamLayer<P, Req, Marked<Req, C, true>> {
+        let Self { protocol, keys, replay } = self;
+        KeyedDownstreamLayer { protocol, keys, replay: Marked::new(is_safe, replay) }
+    }
+
     /// As [`DownstreamLayer::watch_requests`].
     pub fn watch_requests(self) -> KeyedDownstreamLayer<P, Req, Watching<C>> {
         let Self { protocol, keys, replay } = self;
@@ -81,6 +90,23 @@ impl<P, Req, C> KeyedDownstreamLayer<P, Req, C> {
     pub fn propagate(self) -> KeyedDownstreamLayer<P, Req, crate::retry::Propagating<C>> {
         let Self { protocol, keys, replay } = self;
         KeyedDownstreamLayer { protocol, keys, replay: crate::retry::Propagating(replay) }
+    }
+}
+
+#[cfg(feature = "grpc")]
+impl<B, C> KeyedDownstreamLayer<crate::GrpcClient, http::Request<B>, C> {
+    /// As [`DownstreamLayer::retry_methods`].
+    pub fn retry_methods(
+        self,
+        methods: impl IntoIterator<Item: AsRef<str>>,
+    ) -> KeyedDownstreamLayer<crate::GrpcClient, http::Request<B>, Marked<http::Request<B>, C, false>>
+    {
+        let Self { protocol, keys, replay } = self;
+        KeyedDownstreamLayer {
+            protocol,
+            keys,
+            replay: Marked::new(crate::retry::by_method(methods), replay),
+        }
     }
 }
 

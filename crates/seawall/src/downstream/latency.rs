@@ -92,6 +92,13 @@ impl Latencies {
         self.successes.slowest().filter(|_| is_known)
     }
 
+    /// A time that at least `share` of recent attempts ended within, if there have been `enough`.
+    pub(super) fn above(&self, share: f64, enough: u64) -> Option<Duration> {
+        let counts = self.attempts.get()?.recent(self.clock.now());
+        let middle = quantile(&counts, share).filter(|_| counts.iter().sum::<u64>() >= enough)?;
+        Some(middle + middle / (2 << PRECISION_BITS))
+    }
+
     pub(super) fn has_succeeded_since(&self, then: Instant) -> bool {
         self.successes.last.load(Relaxed) > self.clock.at(then).nanos_since(Time::ZERO)
     }

@@ -66,7 +66,8 @@ impl<C: Replay<Reqwest, Request> + Send + Sync + 'static> Middleware
 }
 
 impl Downstream {
-    /// Calls the rest of the chain as a service. Its attempts take turns with the extensions.
+    /// Calls the rest of the chain as a service. Its attempts take turns with the extensions, but a hedge
+    /// cannot wait for them, and has a copy.
     async fn send(
         &self,
         protocol: &Reqwest,
@@ -75,9 +76,13 @@ impl Downstream {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> std::result::Result<Response, BoxError> {
+        let copy = &self.0.settings.get().hedge.map(|_| extensions.clone());
         let (extensions, next) = (&Mutex::new(extensions), &next);
         let chain = tower::service_fn(move |request| async move {
-            next.clone().run(request, *extensions.lock().await).await
+            match extensions.try_lock() {
+                Ok(mut extensions) => next.clone().run(request, *extensions).await,
+                Err(_) => next.clone().run(request, &mut copy.clone().unwrap_or_default()).await,
+            }
         });
         DownstreamFuture::start(self.clone(), protocol, replay, &chain, request).await
     }

@@ -3,26 +3,33 @@
 //! Read it in this order:
 //!
 //! 1. [`settings`]: who owns each, and the copy that a call takes.
-//! 2. [`call`]: drives a call's attempts. [`attempt`] takes each of them through the rest.
+//! 2. [`driver`]: a call's retries, hedges and endpoints. [`attempt`] takes each of them through the rest.
 //! 3. [`admit`]: the deadline, an open breaker, the bulkhead, and the breaker's permit.
 //! 4. [`send`]: readiness and the call itself, under the timeout. [`sent`] notes what is seen meanwhile.
 //! 5. [`settle`]: the verdict, whose fault it was ([`blame`]), the permits and the [`latency`].
 //!
-//! [`service`], [`keyed`] and `middleware` only start calls, and `serve` runs an `Inbound`'s.
+//! A [`call`] to a service, a [`closure`] and a future to [`run`] are the three kinds of work. [`service`],
+//! [`balance`], [`keyed`] and `middleware` only start calls, and `serve` runs an `Inbound`'s.
 //! [`control`] changes a running downstream.
 
 mod admit;
 mod attempt;
+mod balance;
 mod blame;
 mod builder;
 mod call;
+mod closure;
 mod control;
 mod dispatch;
+mod driver;
+mod hedging;
 mod key_list;
 mod keyed;
 mod latency;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
+mod options;
+mod run;
 mod send;
 mod sent;
 #[cfg(feature = "http")]
@@ -31,9 +38,11 @@ mod service;
 mod settings;
 mod settle;
 mod totals;
+mod unused;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use seawall_breaker::internal::Circuit;
@@ -45,13 +54,18 @@ use seawall_core::protocol::{Protocol, TimesOut};
 use seawall_fallback::FallbackCounter;
 use tokio::time::Instant;
 
+pub use self::balance::BalancedService;
 pub use self::builder::DownstreamBuilder;
-pub use self::call::{DownstreamFuture, RunFuture};
+pub use self::call::DownstreamFuture;
+pub use self::closure::CallFuture;
 use self::control::Control;
 pub use self::control::{FleetHooks, OverrideChange};
+pub(crate) use self::driver::Purpose;
+use self::hedging::Hedging;
 pub use self::keyed::KeyedDownstreamLayer;
 use self::latency::Latencies;
 pub use self::latency::LatencySnapshot;
+pub use self::run::RunFuture;
 pub use self::service::{DownstreamLayer, DownstreamService};
 use self::settings::SettingsCell;
 pub(crate) use self::settings::{CallSettings, Settings};
@@ -61,8 +75,9 @@ pub(crate) use self::{
     dispatch::Dispatch,
     serve::{Served, Serving, Uploads},
 };
-use crate::FleetView;
+use crate::endpoints::Rosters;
 use crate::retry::TokenBucket;
+use crate::{EndpointSnapshot, FleetView};
 
 /// A dependency's circuit breaker, bulkhead and timeout, applied in the right order. Clones share
 /// their state.
@@ -100,6 +115,10 @@ struct Parts {
     breaker: CircuitBreaker,
     bulkhead: Client,
     budget: TokenBucket,
+    hedging: Hedging,
+    rosters: Rosters,
+    /// A bit for each kind of [unused] setting that has been logged. A key shares its parent's.
+    warned: Arc<AtomicU8>,
     latencies: Latencies,
     /// When an attempt that the deadline had [cut short](settings::Terms::is_short) last timed out.
     last_short_timeout: Mutex<Option<Instant>>,
@@ -115,10 +134,14 @@ impl Parts {
         breaker: CircuitBreaker,
         bulkhead: Client,
         latencies: Latencies,
+        warned: Arc<AtomicU8>,
     ) -> Self {
         Self {
             name,
             budget: TokenBucket::new(&settings.retries.unwrap_or_default()),
+            hedging: Hedging::new(settings.hedge),
+            rosters: Rosters::default(),
+            warned,
             settings: SettingsCell::new(settings),
             breaker,
             bulkhead,
@@ -138,6 +161,7 @@ impl Parts {
     fn snapshot_with(&self, breaker: CircuitBreakerSnapshot) -> DownstreamSnapshot {
         let Parts { settings, bulkhead, budget, latencies, fallbacks, .. } = self;
         let (retries, retries_over_budget) = budget.counts();
+        let (hedges, hedges_over_budget) = self.hedging.budget.counts();
         DownstreamSnapshot {
             breaker,
             bulkhead: bulkhead.snapshot(),
@@ -145,6 +169,11 @@ impl Parts {
             latency: latencies.snapshot(),
             retries,
             retries_over_budget,
+            hedges,
+            hedges_won: self.hedging.won.get(),
+            hedges_over_budget,
+            endpoints: self.rosters.snapshot(),
+            rejected_no_endpoint: self.rosters.rejected.get(),
             fallbacks_answered: fallbacks.answered(),
             fallbacks_unanswered: fallbacks.unanswered(),
             fleet: *self.fleet.lock(),
@@ -176,7 +205,7 @@ impl Downstream {
 
     /// Runs `future` as one call, or rejects it unpolled. Nothing happens until the first poll.
     ///
-    /// A future cannot be run twice, so this never retries.
+    /// A future cannot be run twice, so this never retries. [`call`](Self::call) does.
     pub fn run<P, F, T, E>(&self, protocol: P, future: F) -> RunFuture<F, P>
     where
         F: Future<Output = Result<T, E>>,
@@ -233,6 +262,17 @@ pub struct DownstreamSnapshot {
     pub retries: u64,
     /// Retries that the budget refused.
     pub retries_over_budget: u64,
+    /// Hedges that were sent.
+    pub hedges: u64,
+    /// Hedges whose answer the caller got.
+    pub hedges_won: u64,
+    /// Hedges that their budget refused.
+    pub hedges_over_budget: u64,
+    /// The endpoints that it [balances](Downstream::balance) over. If there are more than 100, these
+    /// are the first 100, with those whose breakers are not closed in front.
+    pub endpoints: Vec<EndpointSnapshot>,
+    /// Calls that found no endpoint at all.
+    pub rejected_no_endpoint: u64,
     /// Calls that a fallback answered, if one counts in [`Downstream::fallback_counter`].
     pub fallbacks_answered: u64,
     /// Calls that needed that fallback and still failed.

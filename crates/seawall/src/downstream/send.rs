@@ -18,7 +18,7 @@ use super::settle::Permits;
 
 #[pin_project]
 pub(super) struct Sending<F> {
-    /// `None` once it has ended. What it holds is freed then, even if the caller keeps the future.
+    /// `None` until it is made, and once it has ended. What it holds is freed then, even if the caller keeps the future.
     #[pin]
     work: Option<F>,
     /// Set when the work first has to wait, for the next [look](super::sent) or the timeout.
@@ -28,8 +28,12 @@ pub(super) struct Sending<F> {
 
 impl<F> Sending<F> {
     #[inline]
-    pub(super) fn new(work: F) -> Self {
-        Self { work: Some(work), alarm: Alarm::at(None) }
+    pub(super) fn new(work: Option<F>) -> Self {
+        Self { work, alarm: Alarm::at(None) }
+    }
+
+    pub(super) fn load(self: Pin<&mut Self>, work: F) {
+        self.project().work.set(Some(work));
     }
 
     pub(super) fn cancel(self: Pin<&mut Self>) {

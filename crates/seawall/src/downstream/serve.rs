@@ -88,7 +88,8 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         let now = Instant::now();
         let asked = request.deadline.and_then(|time| deadline_after(now, time));
         let scope = scope.head_by(deadline_after(now, terms.usual_time)).until(asked).nested();
-        let attempt = Attempt::start(downstream, Terms { scope, ..terms }, Some(request), work);
+        let attempt =
+            Attempt::start(downstream, Terms { scope, ..terms }, Some(request), Some(work));
         Self { attempt, stage: Stage::Admitting, arrived: Some(now), place: None, spare: None }
     }
 

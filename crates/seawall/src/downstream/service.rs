@@ -6,8 +6,9 @@ use seawall_core::internal::CloneToWait;
 use seawall_core::protocol::{Protocol, TimesOut};
 use tower::{Layer, Service};
 
+use super::options::request_options;
 use super::{Downstream, DownstreamFuture};
-use crate::retry::{Replay, ReplayByProtocol, ReplayWith, Watching};
+use crate::retry::{Replay, ReplayByProtocol};
 
 /// Puts a service behind a [`Downstream`]. See [`Downstream::layer`].
 #[derive(Clone, Debug)]
@@ -21,38 +22,16 @@ impl<P: Protocol> DownstreamLayer<P> {
     pub(super) fn new(protocol: P, downstream: Downstream) -> Self {
         Self { protocol, replay: ReplayByProtocol, downstream }
     }
-
-    /// Has `copy` say which requests are safe to send again, by copying them. Under `Boxed` and
-    /// `Typed`, nothing is [retried](crate::DownstreamBuilder::retry) without this.
-    pub fn replay_with<Req>(
-        self,
-        copy: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static,
-    ) -> DownstreamLayer<P, ReplayWith<Req>> {
-        let Self { protocol, downstream, .. } = self;
-        DownstreamLayer { protocol, replay: ReplayWith::new(copy), downstream }
-    }
 }
 
 impl<P, C> DownstreamLayer<P, C> {
-    /// Has it look at each request, so that a stalled upload or the caller's own deadline is not held
-    /// against the dependency. The HTTP protocols do that anyway. Call this under the gRPC ones, and
-    /// after [`replay_with`](Self::replay_with).
-    pub fn watch_requests(self) -> DownstreamLayer<P, Watching<C>> {
+    fn map_replay<D>(self, change: impl FnOnce(C) -> D) -> DownstreamLayer<P, D> {
         let Self { protocol, replay, downstream } = self;
-        DownstreamLayer { protocol, replay: Watching(replay), downstream }
-    }
-
-    /// Tells the next hop of each attempt's time and [`Priority`](crate::Priority), in `grpc-timeout` or
-    /// `request-timeout-ms`, and `request-priority`. Use it for servers of your own.
-    ///
-    /// A stream is told only of a deadline for the whole call, and not of the timeout for its head. This
-    /// also does what [`watch_requests`](Self::watch_requests) does. Call it after `replay_with`.
-    #[cfg(feature = "http")]
-    pub fn propagate(self) -> DownstreamLayer<P, crate::retry::Propagating<C>> {
-        let Self { protocol, replay, downstream } = self;
-        DownstreamLayer { protocol, replay: crate::retry::Propagating(replay), downstream }
+        DownstreamLayer { protocol, replay: change(replay), downstream }
     }
 }
+
+request_options!(DownstreamLayer);
 
 impl<S: CloneToWait, P: Clone, C: Clone> Layer<S> for DownstreamLayer<P, C> {
     type Service = DownstreamService<S, P, C>;

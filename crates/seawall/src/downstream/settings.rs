@@ -18,7 +18,7 @@ use seawall_core::internal::{AtomicTime, Time, deadline_after};
 use seawall_core::{ConfigError, Scope};
 use tokio::time::Instant;
 
-use crate::Retries;
+use crate::{Hedge, Retries};
 
 pub(super) const DEFAULT_LIMIT: usize = 100;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,6 +41,7 @@ pub(crate) struct CallSettings {
     pub(crate) deadline: Duration,
     pub(crate) queue: QueueLimits,
     pub(crate) retries: Option<Retries>,
+    pub(crate) hedge: Option<Hedge>,
 }
 
 /// Where a downstream keeps its [`CallSettings`].
@@ -72,6 +73,7 @@ impl Default for Settings {
             deadline: Duration::MAX,
             queue: QueueLimits::default(),
             retries: None,
+            hedge: None,
         };
         Self {
             call,
@@ -84,7 +86,7 @@ impl Default for Settings {
 
 impl Settings {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let CallSettings { timeout, idle_timeout, deadline, retries, .. } = self.call;
+        let CallSettings { timeout, idle_timeout, deadline, retries, hedge, .. } = self.call;
         ConfigError::require(!timeout.is_zero(), "timeout", timeout, "above zero")?;
         if let Some(idle) = idle_timeout {
             ConfigError::require(!idle.is_zero(), "idle_timeout", idle, "above zero")?;
@@ -94,6 +96,7 @@ impl Settings {
             bounds.check()?;
         }
         retries.iter().try_for_each(Retries::check)?;
+        hedge.iter().try_for_each(Hedge::check)?;
         self.breaker.check()
     }
 }
@@ -104,10 +107,15 @@ impl CallSettings {
         self.timeout.min(self.deadline)
     }
 
+    pub(super) fn has_more_attempts(&self) -> bool {
+        self.retries.is_some() || self.hedge.is_some()
+    }
+
     /// A timeout too long for a [`Time`] becomes one that is still too long ever to pass.
     fn lone_timeout(&self) -> Time {
-        let is_alone =
-            self.deadline == Duration::MAX && self.retries.is_none() && self.idle_timeout.is_none();
+        let is_alone = self.deadline == Duration::MAX
+            && !self.has_more_attempts()
+            && self.idle_timeout.is_none();
         if is_alone { Time::ZERO + self.timeout } else { Time::ZERO }
     }
 
@@ -156,6 +164,7 @@ impl SettingsCell {
     }
 
     /// The terms of a call that is polled as it begins, and is never retried.
+    #[cfg(feature = "http")]
     #[inline]
     pub(super) fn terms(&self) -> Terms {
         self.plain_terms(Asking::Finally).unwrap_or_else(|| self.get().terms(Asking::Finally))

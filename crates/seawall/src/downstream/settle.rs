@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::Downstream;
 use super::blame::{End, Fault, whose_fault};
 use super::sent::Sent;
+use crate::endpoints::Visit;
 
 /// All that an attempt holds, under one reference to its downstream. Dropping it cancels the attempt.
 pub(super) struct Permits {
@@ -20,6 +21,8 @@ pub(super) struct Permits {
     pub(super) bulkhead: Ticket,
     /// Set if the request could be seen.
     pub(super) request: Option<Watched>,
+    /// Set if it went to one of several endpoints, until it has its verdict.
+    pub(super) visit: Option<Box<Visit>>,
     /// Set from when the attempt is sent until it has its verdict.
     pub(super) sent: Option<Sent>,
     /// When its head came, or it ended without one, by the clock of its latencies. Never, until then.
@@ -37,7 +40,17 @@ impl Permits {
     ) -> Self {
         let (breaker, bulkhead) = (Ticket::NO_VERDICT, Ticket::NO_VERDICT);
         let (sent, answered_at, times_itself) = (None, Time::NEVER, false);
-        Self { downstream, slot, breaker, bulkhead, request, sent, answered_at, times_itself }
+        Self {
+            downstream,
+            slot,
+            breaker,
+            bulkhead,
+            request,
+            visit: None,
+            sent,
+            answered_at,
+            times_itself,
+        }
     }
 
     /// Runs the dependency's code. If it panics, the attempt has failed.
@@ -108,6 +121,8 @@ impl Permits {
             _ => End::Failed,
         };
         let mut facts = sent.facts(&parts.latencies, self.request.as_ref());
+        // That other endpoints are answering says nothing of this one.
+        facts.is_overtaken &= self.visit.as_ref().is_none_or(|visit| visit.is_overtaken());
         facts.is_short &= verdict.is_timeout() && facts.cut_from.is_none();
         if facts.is_short {
             *parts.last_short_timeout.lock() = Some(Instant::now());
@@ -117,6 +132,16 @@ impl Permits {
             (Fault::Dependency, _) | (_, End::Abandoned) => verdict,
             (Fault::Caller, _) => Outcome::Cancelled.into(),
             (Fault::Upload | Fault::Process, _) => Outcome::Ignored.into(),
+        }
+    }
+
+    /// The downstream's breaker stands for all of the endpoints, so it does not weigh the failure of one
+    /// while another is well.
+    #[inline(never)]
+    fn leave_endpoint(&mut self, verdict: Verdict) {
+        let parts = &*self.downstream.0;
+        if self.visit.take().is_some_and(|mut visit| visit.end(verdict, parts.patience())) {
+            parts.circuit().count_only(&mut self.breaker, verdict);
         }
     }
 
@@ -142,6 +167,7 @@ impl InFlight for Permits {
     fn answered(&mut self) {
         let parts = &*self.downstream.0;
         self.sent.iter_mut().for_each(Sent::enter_body);
+        self.visit.iter_mut().for_each(|visit| visit.answered());
         self.breaker.answered(parts.circuit());
         self.bulkhead.answered(parts.bulkhead.issuer());
     }
@@ -157,6 +183,9 @@ impl InFlight for Permits {
             latencies.record_success(sent.longest_silence(), now);
         }
         self.sent = None;
+        if self.visit.is_some() {
+            self.leave_endpoint(verdict);
+        }
         let parts = &*self.downstream.0;
         self.breaker.record(parts.circuit(), verdict);
         self.bulkhead.record(parts.bulkhead.issuer(), verdict);

@@ -49,6 +49,8 @@ totals! {
     rejected_queue_timeout = bulkhead.rejected_queue_timeout;
     /// Calls whose [`Scope`](crate::Scope) had no time left.
     rejected_deadline = bulkhead.rejected_deadline;
+    /// Calls whose list of [`Endpoints`](crate::Endpoints) was empty.
+    rejected_no_endpoint = rejected_no_endpoint;
     /// Calls that the breaker would have rejected, but for shadow mode.
     shadowed_open = breaker.totals.shadowed;
     /// Calls that the bulkhead would have rejected, but for shadow mode.
@@ -63,6 +65,12 @@ totals! {
     retries = retries;
     /// Retries that the budget refused.
     retries_over_budget = retries_over_budget;
+    /// Hedges that were sent.
+    hedges = hedges;
+    /// Hedges whose answer the caller got.
+    hedges_won = hedges_won;
+    /// Hedges that their budget refused.
+    hedges_over_budget = hedges_over_budget;
     /// Calls that a fallback answered.
     fallbacks_answered = fallbacks_answered;
     /// Calls that needed that fallback and still failed.
@@ -76,6 +84,7 @@ impl DownstreamTotals {
             + self.rejected_full
             + self.rejected_queue_timeout
             + self.rejected_deadline
+            + self.rejected_no_endpoint
     }
 }
 

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use seawall_core::internal::sync::Counter;
 use tower::retry::budget::Budget;
 
-use super::Retries;
+use super::{Hedge, Retries};
 
 /// The balance is in millionths of a retry.
 const ONE_RETRY: u64 = 1_000_000;
@@ -24,27 +24,46 @@ pub(crate) struct TokenBucket {
 
 impl TokenBucket {
     pub(crate) fn new(retries: &Retries) -> Self {
-        let bucket = Self {
-            balance: AtomicU64::new(u64::MAX),
+        let bucket = Self::holding(u64::MAX);
+        bucket.reconfigure(retries);
+        bucket
+    }
+
+    /// A delay that must be learned starts with nothing saved, so its share is never exceeded.
+    pub(crate) fn for_hedges(hedge: &Hedge) -> Self {
+        let bucket = Self::holding(if hedge.after.is_some() { u64::MAX } else { 0 });
+        bucket.reconfigure_for_hedges(hedge);
+        bucket
+    }
+
+    fn holding(balance: u64) -> Self {
+        Self {
+            balance: AtomicU64::new(balance),
             income: AtomicU64::new(0),
             cap: AtomicU64::new(0),
             sent: Counter::default(),
             refusals: Counter::default(),
             rng: AtomicU64::new(fastrand::u64(..)),
-        };
-        bucket.reconfigure(retries);
-        bucket
+        }
     }
 
     /// Keeps the balance, as far as the new cap allows, and the counts.
     pub(crate) fn reconfigure(&self, retries: &Retries) {
-        let cap = u64::from(retries.burst) * ONE_RETRY;
-        self.income.store((retries.budget * ONE_RETRY as f64).round() as u64, Ordering::Relaxed);
-        self.cap.store(cap, Ordering::Relaxed);
-        self.balance.fetch_min(cap, Ordering::Relaxed);
+        self.set_terms(retries.budget, retries.burst);
         if let Some(seed) = retries.seed {
             self.rng.store(seed, Ordering::Relaxed);
         }
+    }
+
+    pub(crate) fn reconfigure_for_hedges(&self, hedge: &Hedge) {
+        self.set_terms(hedge.extra_load, super::hedge::BURST);
+    }
+
+    fn set_terms(&self, income: f64, burst: u32) {
+        let cap = u64::from(burst) * ONE_RETRY;
+        self.income.store((income * ONE_RETRY as f64).round() as u64, Ordering::Relaxed);
+        self.cap.store(cap, Ordering::Relaxed);
+        self.balance.fetch_min(cap, Ordering::Relaxed);
     }
 
     /// The retries that have been sent, and those that it has refused.

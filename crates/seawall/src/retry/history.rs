@@ -18,6 +18,12 @@ const TRIALS_PACE: Duration = Duration::from_millis(20);
 pub(crate) struct History<P: Protocol, R> {
     pub(crate) retries: Retries,
     failures: u32,
+    /// How many of those the backoff goes by.
+    backoffs: u32,
+    /// Whether any of them said not to retry.
+    is_over: bool,
+    /// The longest Retry-After since the last retry.
+    asked: Option<Duration>,
     /// When the last failure came, if it had a Retry-After.
     told_to_wait_at: Option<Instant>,
     last_failure: Option<Failure<R, P::Error>>,
@@ -28,28 +34,58 @@ type Failure<R, E> = Box<Mutex<Result<R, E>>>;
 
 impl<P: Protocol, R> History<P, R> {
     pub(crate) fn new(retries: Retries) -> Self {
-        Self { retries, failures: 0, told_to_wait_at: None, last_failure: None }
+        Self {
+            retries,
+            failures: 0,
+            backoffs: 0,
+            is_over: false,
+            asked: None,
+            told_to_wait_at: None,
+            last_failure: None,
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.failures == 0
     }
 
-    /// When to follow an attempt that ended with `verdict`, if at all. That is then paid for.
+    /// A hedge is one of the call's attempts, but even a call with no retries may have one.
+    pub(crate) fn has_room_for_hedge(&self) -> bool {
+        self.failures + 2 <= self.retries.attempts.max(2)
+    }
+
+    /// An attempt has ended with no good answer.
+    pub(crate) fn note(&mut self, verdict: Verdict) {
+        self.failures += 1;
+        self.is_over |= !verdict.should_retry();
+        // A wait that the dependency has chosen starts the backoff afresh.
+        self.backoffs = if verdict.is_wait_exact() { 0 } else { self.backoffs + 1 };
+        self.asked = self.asked.max(verdict.retry_after());
+    }
+
+    /// When to make another attempt, if at all. That is then paid for. One that `goes_elsewhere` has
+    /// nothing to wait for.
     pub(crate) fn retry_at(
         &mut self,
-        verdict: Verdict,
         budget: &TokenBucket,
         deadline: Option<Instant>,
+        goes_elsewhere: bool,
         can_repeat: impl FnOnce() -> bool,
     ) -> Option<Instant> {
-        if !verdict.should_retry() {
+        let (asked, now) = (self.asked.take().filter(|_| !goes_elsewhere), Instant::now());
+        if self.is_over
+            || self.failures >= self.retries.attempts
+            || asked > Some(self.retries.retry_after_cap)
+        {
             return None;
         }
-        self.failures += 1;
-        self.told_to_wait_at = verdict.retry_after().map(|_| Instant::now());
-        let wait = self.retries.wait(self.failures, verdict.retry_after(), budget.draw())?;
-        let at = deadline_after(Instant::now(), wait)?;
+        self.told_to_wait_at = asked.map(|_| now);
+        // Added to a Retry-After, the jitter keeps all who were told the same time from coming at once.
+        let backoff = match self.backoffs {
+            1.. if !goes_elsewhere => self.retries.backoff_after(self.backoffs, budget.draw()),
+            _ => Duration::ZERO,
+        };
+        let at = deadline_after(now, asked.unwrap_or_default().saturating_add(backoff))?;
         let in_time = deadline.is_none_or(|deadline| at < deadline);
         (in_time && can_repeat() && budget.withdraw()).then_some(at)
     }

@@ -1,21 +1,28 @@
-//! Retries that cannot make an outage worse.
+//! Retries and hedges that cannot make an outage worse.
 
 mod budget;
+mod hedge;
 mod history;
+mod marked;
 mod policy;
 mod replay;
+mod spare;
 
 use std::time::Duration;
 
 use seawall_core::ConfigError;
 
 pub(crate) use self::budget::TokenBucket;
+pub use self::hedge::Hedge;
 pub(crate) use self::history::History;
+pub use self::marked::Marked;
+#[cfg(feature = "grpc")]
+pub(crate) use self::marked::by_method;
 pub use self::policy::RetryPolicy;
 #[cfg(feature = "http")]
 pub use self::replay::Propagating;
-pub(crate) use self::replay::Spare;
 pub use self::replay::{Replay, ReplayByProtocol, ReplayWith, Watching};
+pub(crate) use self::spare::Spare;
 
 /// When a failed call is tried again.
 ///
@@ -38,6 +45,8 @@ pub struct Retries {
     pub(crate) budget: f64,
     pub(crate) burst: u32,
     pub(crate) any_method: bool,
+    pub(crate) record_bodies: bool,
+    pub(crate) record_limit: usize,
     pub(crate) seed: Option<u64>,
 }
 
@@ -52,6 +61,8 @@ impl Retries {
             budget: 0.2,
             burst: 10,
             any_method: false,
+            record_bodies: false,
+            record_limit: 64 * 1024,
             seed: None,
         }
     }
@@ -85,6 +96,18 @@ impl Retries {
         Self { any_method: true, ..self }
     }
 
+    /// Has a `Downstream` record streamed HTTP request bodies as they are sent, so that those requests
+    /// can be retried too. For gRPC, use `retry_methods` on the layer.
+    pub const fn record_bodies(self) -> Self {
+        Self { record_bodies: true, ..self }
+    }
+
+    /// The most bytes that are recorded of one request. A longer one is sent whole, and only once.
+    /// Default: 64 KiB.
+    pub const fn record_limit(self, bytes: usize) -> Self {
+        Self { record_limit: bytes, ..self }
+    }
+
     /// Seeds the jitter, to make a test or a simulation repeatable.
     pub const fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
@@ -105,14 +128,11 @@ impl Retries {
         ConfigError::require(burst > 0, "burst", burst, "at least 1")
     }
 
-    /// The wait after `sent` attempts, or `None` if there is to be no other. `draw` is uniform from
-    /// 0 to 1.
-    fn wait(&self, sent: u32, retry_after: Option<Duration>, draw: f64) -> Option<Duration> {
-        let asked = retry_after.unwrap_or_default();
-        let base = self.backoff.saturating_mul(2u32.saturating_pow(sent - 1)).min(self.max_backoff);
-        // Added to a Retry-After, the jitter keeps all who were told the same time from coming at once.
-        let wait = asked.saturating_add(base - base.mul_f64(draw / 2.0));
-        (sent < self.attempts && asked <= self.retry_after_cap).then_some(wait)
+    /// The backoff after `failures`. `draw` is uniform from 0 to 1.
+    fn backoff_after(&self, failures: u32, draw: f64) -> Duration {
+        let base =
+            self.backoff.saturating_mul(2u32.saturating_pow(failures - 1)).min(self.max_backoff);
+        base - base.mul_f64(draw / 2.0)
     }
 }
 
@@ -129,7 +149,7 @@ mod tests {
     #[test]
     fn the_wait_doubles_to_its_maximum_and_jitter_takes_up_to_half() {
         let retries = Retries::new().attempts(u32::MAX);
-        let wait = |sent, draw| retries.wait(sent, None, draw).unwrap().as_millis();
+        let wait = |sent, draw| retries.backoff_after(sent, draw).as_millis();
         assert_eq!([1, 2, 3, 6, 1000].map(|sent| wait(sent, 0.0)), [50, 100, 200, 1000, 1000]);
         assert_eq!(wait(2, 1.0), 50);
     }
@@ -137,6 +157,6 @@ mod tests {
     #[test]
     fn the_longest_backoff_does_not_overflow() {
         let retries = Retries::new().backoff(Duration::MAX, Duration::MAX);
-        assert!(retries.wait(2, Some(Duration::from_secs(1)), 1.0).is_some());
+        assert!(retries.backoff_after(2, 1.0) > Duration::MAX / 3);
     }
 }

@@ -98,7 +98,8 @@ where
         // A closure may refuse to copy its own copy. The retry's result would then bypass this.
         let any_method = history.retries.any_method;
         let can_repeat = || replay.copy(protocol, request, any_method).is_some();
-        let at = history.retry_at(protocol.judge(result), budget, None, can_repeat)?;
+        history.note(protocol.judge(result));
+        let at = history.retry_at(budget, None, false, can_repeat)?;
         let failure = std::mem::replace(result, protocol.reject(PLACEHOLDER.clone()));
         history.keep_failure(protocol, failure);
         Some(sleep_until(at))

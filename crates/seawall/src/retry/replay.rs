@@ -1,9 +1,8 @@
 //! How a request is looked at, and copied for a retry.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use seawall_core::internal::{Sealed, Stamp, Tripwire, Watched};
+use seawall_core::internal::{Sealed, Stamp, Tape, Taping, Tripwire, Watched};
 use seawall_core::protocol::{Protocol, Replays};
 
 /// A way to copy requests of type `Req` under the protocol `P`. This trait is sealed.
@@ -12,6 +11,39 @@ use seawall_core::protocol::{Protocol, Replays};
     note = "a `replay_with` closure must take `&{Req}`"
 )]
 pub trait Replay<P, Req>: Clone + Sealed {
+    /// Whether it can copy any request, and whether it can find any safe to race.
+    #[doc(hidden)]
+    const COPIES: bool = true;
+    #[doc(hidden)]
+    const RACES: bool = false;
+
+    /// Whether the code has marked requests for retries, and for hedges.
+    #[doc(hidden)]
+    const MARKS_REPEATS: bool = false;
+    #[doc(hidden)]
+    const MARKS_RACES: bool = false;
+
+    #[doc(hidden)]
+    fn is_marked(&self, _request: &Req) -> bool {
+        false
+    }
+
+    #[doc(hidden)]
+    fn may_race(&self, _protocol: &P, _request: &Req) -> bool {
+        false
+    }
+
+    #[doc(hidden)]
+    fn record(
+        &self,
+        _protocol: &P,
+        _request: &mut Req,
+        _taping: Taping,
+        _is_marked: bool,
+    ) -> Option<Box<dyn Tape<Req>>> {
+        None
+    }
+
     #[doc(hidden)]
     fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req>;
 
@@ -34,39 +66,6 @@ pub trait Replay<P, Req>: Clone + Sealed {
     fn stamp(_protocol: &P, _request: &mut Req, _stamp: impl FnOnce() -> Stamp) {}
 }
 
-/// A copy of a request, for the next attempt.
-pub(crate) struct Spare<Req> {
-    pub(crate) request: Req,
-    /// For one that is not safe to repeat: whether the original has been taken by a server.
-    tripped: Option<Arc<AtomicBool>>,
-}
-
-impl<Req> Spare<Req> {
-    /// A request that must not be repeated is copied too, in case it is never sent.
-    pub(crate) fn of<P>(
-        original: &mut Req,
-        protocol: &P,
-        replay: &impl Replay<P, Req>,
-        any_method: bool,
-    ) -> Option<Self> {
-        if let Some(request) = replay.copy(protocol, original, any_method) {
-            return Some(Self { request, tripped: None });
-        }
-        let request = replay.copy_unsent(protocol, original)?;
-        let (wire, tripped) = Tripwire::new();
-        replay.attach(protocol, original, wire);
-        Some(Self { request, tripped: Some(tripped) })
-    }
-
-    pub(crate) fn is_repeatable(&self) -> bool {
-        self.tripped.is_none()
-    }
-
-    pub(crate) fn is_untouched(&self) -> bool {
-        self.tripped.as_ref().is_some_and(|tripped| !tripped.load(Ordering::Relaxed))
-    }
-}
-
 /// Leaves the copying to the protocol, which does it for idempotent HTTP requests whose body is in
 /// memory, and for nothing else.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +75,23 @@ pub struct ReplayByProtocol;
 impl Sealed for ReplayByProtocol {}
 
 impl<P: Replays<Req>, Req> Replay<P, Req> for ReplayByProtocol {
+    const COPIES: bool = P::SEES;
+    const RACES: bool = P::SEES;
+
+    fn may_race(&self, protocol: &P, request: &Req) -> bool {
+        protocol.is_read(request)
+    }
+
+    fn record(
+        &self,
+        protocol: &P,
+        request: &mut Req,
+        taping: Taping,
+        _: bool,
+    ) -> Option<Box<dyn Tape<Req>>> {
+        protocol.record(request, taping)
+    }
+
     fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req> {
         protocol.replay(request, any_method)
     }
@@ -121,6 +137,50 @@ impl<P, Req> Replay<P, Req> for ReplayWith<Req> {
     }
 }
 
+/// All of [`Replay`] but `stamp`, for a wrapper around a `C`.
+macro_rules! watches_and_does_as_c_does {
+    () => {
+        const COPIES: bool = C::COPIES;
+        const RACES: bool = C::RACES;
+        const MARKS_REPEATS: bool = C::MARKS_REPEATS;
+        const MARKS_RACES: bool = C::MARKS_RACES;
+
+        fn is_marked(&self, request: &Req) -> bool {
+            self.0.is_marked(request)
+        }
+
+        fn may_race(&self, protocol: &P, request: &Req) -> bool {
+            self.0.may_race(protocol, request)
+        }
+
+        fn record(
+            &self,
+            protocol: &P,
+            request: &mut Req,
+            taping: Taping,
+            is_marked: bool,
+        ) -> Option<Box<dyn Tape<Req>>> {
+            self.0.record(protocol, request, taping, is_marked)
+        }
+
+        fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req> {
+            self.0.copy(protocol, request, any_method)
+        }
+
+        fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
+            protocol.watch_any(request)
+        }
+
+        fn copy_unsent(&self, protocol: &P, request: &Req) -> Option<Req> {
+            self.0.copy_unsent(protocol, request)
+        }
+
+        fn attach(&self, protocol: &P, request: &mut Req, wire: Tripwire) {
+            self.0.attach(protocol, request, wire);
+        }
+    };
+}
+
 /// Looks at each request, and copies it as `C` does. See
 /// [`DownstreamLayer::watch_requests`](crate::DownstreamLayer::watch_requests).
 #[derive(Clone, Copy, Debug)]
@@ -129,21 +189,7 @@ pub struct Watching<C = ReplayByProtocol>(pub(crate) C);
 impl<C> Sealed for Watching<C> {}
 
 impl<P: Protocol, Req: 'static, C: Replay<P, Req>> Replay<P, Req> for Watching<C> {
-    fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req> {
-        self.0.copy(protocol, request, any_method)
-    }
-
-    fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
-        protocol.watch_any(request)
-    }
-
-    fn copy_unsent(&self, protocol: &P, request: &Req) -> Option<Req> {
-        self.0.copy_unsent(protocol, request)
-    }
-
-    fn attach(&self, protocol: &P, request: &mut Req, wire: Tripwire) {
-        self.0.attach(protocol, request, wire);
-    }
+    watches_and_does_as_c_does!();
 
     fn stamp(protocol: &P, request: &mut Req, stamp: impl FnOnce() -> Stamp) {
         C::stamp(protocol, request, stamp);
@@ -163,21 +209,7 @@ impl<C> Sealed for Propagating<C> {}
 impl<P: seawall_http::Propagates<Req>, Req: 'static, C: Replay<P, Req>> Replay<P, Req>
     for Propagating<C>
 {
-    fn copy(&self, protocol: &P, request: &Req, any_method: bool) -> Option<Req> {
-        self.0.copy(protocol, request, any_method)
-    }
-
-    fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
-        protocol.watch_any(request)
-    }
-
-    fn copy_unsent(&self, protocol: &P, request: &Req) -> Option<Req> {
-        self.0.copy_unsent(protocol, request)
-    }
-
-    fn attach(&self, protocol: &P, request: &mut Req, wire: Tripwire) {
-        self.0.attach(protocol, request, wire);
-    }
+    watches_and_does_as_c_does!();
 
     fn stamp(protocol: &P, request: &mut Req, stamp: impl FnOnce() -> Stamp) {
         protocol.propagate(request, stamp());

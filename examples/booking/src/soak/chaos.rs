@@ -22,6 +22,8 @@ const FEWEST_STEPS: u32 = 24;
 pub(super) struct Chaos {
     registry: Registry,
     dependencies: Vec<Dependency>,
+    /// One for each backend.
+    wires: Vec<Wire>,
     rng: fastrand::Rng,
     faults: usize,
     reloads: u64,
@@ -29,7 +31,6 @@ pub(super) struct Chaos {
 
 struct Dependency {
     downstream: Downstream,
-    wire: Wire,
     times_full: u64,
 }
 
@@ -40,27 +41,27 @@ impl Chaos {
         mut backends: Backends,
         seed: u64,
     ) -> Result<(Self, Backends), BoxError> {
-        let mut dependencies = Vec::new();
-        let Backends { recommendations, pricing, maps } = &mut backends;
-        for (downstream, backend) in
-            downstreams.all().into_iter().zip([recommendations, pricing, maps])
-        {
+        let mut wires = Vec::new();
+        let Backends { recommendations, pricing: [first, second], maps } = &mut backends;
+        for backend in [recommendations, first, second, maps] {
             let wire = Wire::lay(backend.address)?;
             backend.address = wire.address();
-            dependencies.push(Dependency { downstream: downstream.clone(), wire, times_full: 0 });
+            wires.push(wire);
         }
+        let watch = |it: &Downstream| Dependency { downstream: it.clone(), times_full: 0 };
+        let dependencies = downstreams.all().map(watch).into();
         let (registry, rng) = (downstreams.registry.clone(), fastrand::Rng::with_seed(seed));
-        Ok((Self { registry, dependencies, rng, faults: 0, reloads: 0 }, backends))
+        Ok((Self { registry, dependencies, wires, rng, faults: 0, reloads: 0 }, backends))
     }
 
     pub(super) fn set_all(&self, condition: Condition) {
-        self.dependencies.iter().for_each(|dependency| dependency.wire.set(condition));
+        self.wires.iter().for_each(|wire| wire.set(condition));
     }
 
     pub(super) async fn play(&mut self, time: Duration) -> Result<(), BoxError> {
         let (end, step) = (Instant::now() + time, LONGEST_STEP.min(time / FEWEST_STEPS));
         while Instant::now() < end {
-            let wire = &self.dependencies[self.rng.usize(..self.dependencies.len())].wire;
+            let wire = &self.wires[self.rng.usize(..self.wires.len())];
             let breaks = self.rng.bool();
             wire.set(if breaks { FAULTS[self.faults % FAULTS.len()] } else { Condition::Healthy });
             self.faults += usize::from(breaks);

@@ -64,6 +64,29 @@ async fn it_outlives_a_stalled_body() {
 }
 
 #[tokio::test]
+async fn it_survives_losing_either_replica_of_pricing() {
+    let lose = async |replica, mode| {
+        let booking = Booking::start().await;
+        let (_, healthy) = booking.get("/hotels/7").await;
+        booking.fault(replica, mode).await;
+        for _ in 0..4 {
+            for page in join_all((0..8).map(|_| booking.get("/hotels/7"))).await {
+                assert_eq!(page, (200, healthy.clone()), "{replica} {mode}");
+            }
+        }
+        let (_, downstreams) = booking.get("/admin/downstreams").await;
+        let endpoints = downstreams[1]["endpoints"].as_array().unwrap();
+        let lost = endpoints.iter().find(|it| it["name"] == replica).unwrap();
+        assert!(lost["failures"].as_u64() > Some(0) && downstreams[1]["state"] == "closed");
+    };
+    tokio::join!(
+        lose("pricing-1", "hang"),
+        lose("pricing-2", "error"),
+        lose("pricing-2", "stall-body")
+    );
+}
+
+#[tokio::test]
 async fn a_flaky_dependency_costs_only_its_failed_calls() {
     let booking = Booking::start().await;
     let (_, healthy) = booking.get("/hotels/7").await;

@@ -1,0 +1,30 @@
+//! The metrics that each endpoint in a downstream's snapshot has.
+
+use std::fmt;
+
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use seawall::{EndpointSnapshot, State};
+
+use super::{Named, encode_family};
+
+type Read = fn(&EndpointSnapshot) -> u64;
+
+const FAMILIES: &[(&str, &str, MetricType, Read)] = &[
+    ("up", "1 while its own breaker is closed.", Gauge, |it| (it.state == State::Closed).into()),
+    ("standby", "1 if it serves only while the others cannot.", Gauge, |it| it.standby.into()),
+    ("in_flight", "Attempts that wait for its answer.", Gauge, |it| it.in_flight as u64),
+    ("attempts", "Attempts that were sent to it.", Counter, |it| it.attempts),
+    ("failures", "Attempts that were its own failures.", Counter, |it| it.failures),
+];
+
+pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, readings: &[Named]) -> fmt::Result {
+    FAMILIES.iter().try_for_each(|&(name, help, kind, read)| {
+        let samples = readings.iter().flat_map(|(downstream, reading)| {
+            reading.own.endpoints.iter().map(move |it| {
+                (vec![("downstream", downstream.clone()), ("endpoint", it.name.clone())], read(it))
+            })
+        });
+        encode_family(encoder, &format!("seawall_endpoint_{name}"), help, kind, samples)
+    })
+}

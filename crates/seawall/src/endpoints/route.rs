@@ -1,0 +1,103 @@
+//! One call's way through the endpoints, and one attempt's visit to one of them.
+
+use std::slice;
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall_core::internal::{Ticket, Time};
+use seawall_core::{Outcome, Verdict};
+
+use super::Endpoints;
+use super::roster::{Endpoint, Roster};
+use crate::downstream::Purpose;
+
+pub(crate) struct Route<S> {
+    endpoints: Endpoints<S>,
+    tried: Vec<Arc<Endpoint>>,
+}
+
+impl<S: Clone> Route<S> {
+    pub(crate) fn new(endpoints: Endpoints<S>) -> Self {
+        Self { endpoints, tried: Vec::new() }
+    }
+
+    /// Where an attempt goes that is sent now, unless the list is empty. If every endpoint looks sick, one
+    /// is still chosen: whether to send anything is for the downstream's own breaker to say.
+    pub(crate) fn choose(
+        &mut self,
+        purpose: Purpose,
+        patience: Option<Duration>,
+    ) -> Option<(S, Visit)> {
+        let (services, roster) =
+            (self.endpoints.services.lock(), Arc::clone(&self.endpoints.roster));
+        let sent = roster.clock.now();
+        let (at, endpoint) = roster.choose(purpose, &self.tried, patience, sent)?;
+        let mut ticket = Ticket::NO_VERDICT;
+        let _forced = endpoint.circuit().enter(&mut ticket);
+        if !self.tried.iter().any(|it| Arc::ptr_eq(it, &endpoint)) {
+            self.tried.push(Arc::clone(&endpoint));
+        }
+        let visit = Visit { roster, endpoint, ticket, sent, waited: None };
+        Some((services[at].clone(), visit))
+    }
+
+    pub(crate) fn has_elsewhere(&self, patience: Option<Duration>) -> bool {
+        self.endpoints.roster.has_well_besides(&self.tried, patience)
+    }
+}
+
+pub(crate) struct Visit {
+    roster: Arc<Roster>,
+    endpoint: Arc<Endpoint>,
+    ticket: Ticket,
+    sent: Time,
+    /// How long it waited for its head, once it has stopped.
+    waited: Option<Duration>,
+}
+
+impl Visit {
+    pub(crate) fn name(&self) -> &Arc<str> {
+        &self.endpoint.name
+    }
+
+    /// Whether another attempt has succeeded at this endpoint since this one was sent.
+    pub(crate) fn is_overtaken(&self) -> bool {
+        self.endpoint.health.lock().succeeded_at > self.sent
+    }
+
+    /// Its head has come, and its body is streaming.
+    pub(crate) fn answered(&mut self) {
+        self.ticket.answered(self.endpoint.circuit());
+        self.stop_waiting(true);
+    }
+
+    /// Returns whether it failed while another endpoint is well, so that the dependency is not sick.
+    pub(crate) fn end(&mut self, verdict: Verdict, patience: Option<Duration>) -> bool {
+        let waited =
+            self.stop_waiting(!verdict.ran_out() && verdict.outcome() != Outcome::Cancelled);
+        let cap = verdict.retry_after().map_or(Duration::ZERO, |_| self.roster.retry_after_cap());
+        self.endpoint.health.lock().judge(verdict, waited, cap, self.roster.clock.now());
+        self.ticket.record(self.endpoint.circuit(), verdict);
+        if verdict.outcome() != Outcome::Failure {
+            return false;
+        }
+        self.endpoint.failures.increment();
+        self.roster.has_well_besides(slice::from_ref(&self.endpoint), patience)
+    }
+
+    fn stop_waiting(&mut self, is_answered: bool) -> Duration {
+        *self.waited.get_or_insert_with(|| {
+            let now = self.roster.clock.now();
+            self.endpoint.health.lock().stop_waiting(is_answered, now);
+            now.since(self.sent)
+        })
+    }
+}
+
+/// It has been ended already, unless cloning its service panicked.
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.stop_waiting(false);
+        self.ticket.record(self.endpoint.circuit(), Outcome::Cancelled.into());
+    }
+}
