@@ -124,7 +124,15 @@ impl Rig {
         let client = HealthClient::with_origin(channel, self.origin());
         let handler = async move |Path(script): Path<String>| {
             let result = client.clone().check(ask(&script)).await;
-            if result.is_ok() { StatusCode::OK } else { StatusCode::BAD_GATEWAY }
+            // The next hop refuses a request whose time is nearly up, before this one's timer fires.
+            let is_late = Scope::current().remaining() == Some(Duration::ZERO);
+            match result.map_err(|status| status.code()) {
+                Ok(_) => StatusCode::OK,
+                Err(code) if is_late || code == Code::DeadlineExceeded => {
+                    StatusCode::GATEWAY_TIMEOUT
+                }
+                Err(_) => StatusCode::BAD_GATEWAY,
+            }
         };
         let layer = edge.layer(Axum::new()).priority(|_| Priority::High);
         (serve(Router::new().route("/{script}", get(handler)).layer(layer)).await, middle)
