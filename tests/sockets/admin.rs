@@ -6,11 +6,13 @@ use std::process::{Command, Stdio};
 use axum::Router;
 use http::Method;
 use seawall::{
-    Axum, Boxed, Downstream, Inbound, Outcome, Override, Pool, Priority, Registry, State, Trip,
+    Axum, Boxed, Downstream, Endpoints, Inbound, Outcome, Override, Pool, Priority, Registry,
+    Retries, State, Trip,
 };
 use seawall_admin::Admin;
 use seawall_tests::{HOUR, Logs, record, reqwest_client, serve};
 use serde_json::{Value, json};
+use tower::{ServiceExt, service_fn};
 
 const AWKWARD: &str = "<script>\"a\"\\/\nb";
 const AWKWARD_IN_A_PATH: &str = "%3Cscript%3E%22a%22%5C%2F%0Ab";
@@ -80,7 +82,7 @@ impl Site {
             reqwest_client().get(&url).header("request-timeout-ms", millis).send().await.unwrap();
         }
 
-        let awkward = Downstream::new(AWKWARD);
+        let awkward = Downstream::builder(AWKWARD).retry(Retries::new()).build().unwrap();
         self.registry.add(&awkward).unwrap();
         self.registry
             .add_pool(&Pool::builder("outbound").partition("a", 3).shared(4).build().unwrap())
@@ -90,8 +92,17 @@ impl Site {
         drop(keys.lease(String::new()));
         drop(keys.lease("(overflow)".to_owned()));
         keys.lease(AWKWARD.to_owned()).unwrap().set_override(Override::Open, HOUR);
-        (permits, keys)
+        (permits, keys, use_endpoints(&awkward).await)
     }
+}
+
+/// Makes one call that a standby answers.
+async fn use_endpoints(downstream: &Downstream) -> impl Sized + use<> {
+    let replica = |text: &'static str| service_fn(move |()| async move { text.parse::<u8>() });
+    let endpoints = Endpoints::new([(AWKWARD, replica("x"))]).standby([("spare", replica("7"))]);
+    let client = downstream.balance(Boxed::new(), endpoints).replay_with(|&()| Some(()));
+    assert_eq!(client.clone().oneshot(()).await.unwrap(), 7);
+    client
 }
 
 #[tokio::test]
@@ -110,6 +121,10 @@ async fn the_json_has_each_state_load_and_trip() {
         awkward["keys"],
         json!({"held": 504, "not_closed": 1, "not_closed_names": [AWKWARD]})
     );
+    let fields = ["name", "standby", "state", "attempts", "failures"];
+    let endpoints = [0, 1].map(|at| fields.map(|field| &awkward["endpoints"][at][field]));
+    let expected = json!([[AWKWARD, false, "closed", 1, 1], ["spare", true, "closed", 1, 0]]);
+    assert_eq!(json!(endpoints), expected);
 }
 
 #[tokio::test]
@@ -147,6 +162,9 @@ async fn the_metrics_cover_it_all_and_cap_the_keys() {
         r#"seawall_inbound_requests_total{inbound="@",priority="high",outcome="served"} 2"#,
         r#"seawall_inbound_requests_total{inbound="@",priority="high",outcome="expired"} 1"#,
         r#"seawall_inbound_limit{inbound="@"} 9"#,
+        r#"seawall_hedges_total{downstream="maps",outcome="allowed"} 0"#,
+        r#"seawall_endpoint_failures_total{downstream="@",endpoint="@"} 1"#,
+        r#"seawall_endpoint_standby{downstream="@",endpoint="spare"} 1"#,
         r#"seawall_pool_limit{pool="outbound"} 7"#,
         r#"seawall_keys{downstream="@",state="closed"} 503"#,
         r#"seawall_override{downstream="@",key="@",state="open"} 1"#,
