@@ -71,7 +71,10 @@ async fn send(
     body: Body,
 ) -> Option<String> {
     if let Via::Reqwest = via {
-        let request = reqwest_client().request(method, url).body(reqwest::Body::wrap(body));
+        let mut request = reqwest_client().request(method.clone(), url);
+        if method != Method::GET {
+            request = request.body(reqwest::Body::wrap(body));
+        }
         let client = store.layer(Reqwest::new()).layer(reqwest_client());
         let response = client.oneshot(request.build().unwrap()).await.ok()?;
         return response.error_for_status().ok()?.text().await.ok();
