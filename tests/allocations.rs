@@ -7,8 +7,8 @@ use allocation_counter::measure;
 use futures::FutureExt;
 use seawall::{
     BoxError, Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, Downstream,
-    FallbackLayer, Keyed, Outcome, Pool, Rejectable, Rejected, Reqwest, TimedOut, TimeoutLayer,
-    Typed,
+    FallbackLayer, Keyed, Outcome, Pool, Rate, RateLimitLayer, RateLimiter, Rejectable, Rejected,
+    Reqwest, TimedOut, TimeoutLayer, Typed,
 };
 use seawall_tests::{HOUR, Origin, breaker, record, reqwest_client, reqwest_get};
 use tokio::runtime::{Builder, Runtime};
@@ -16,6 +16,7 @@ use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
 const MOST_FOR_REQWEST: u64 = 12;
 const MOST_BYTES_PER_KEY: i64 = 1024;
+const MOST_BYTES_PER_LIMITER: i64 = 400;
 
 /// What the first release took. Every file that it opened must open in no more memory.
 const MOST_KEPT_PER_NAME: u64 = 2_400;
@@ -73,6 +74,9 @@ macro_rules! assert_free {
         let overdue = CircuitBreaker::builder("maps").overdue_after(HOUR).build().unwrap();
         let keyed = Keyed::new(10, u32::clone, |key| CircuitBreaker::new(key));
         let queue = BulkheadLayer::new(protocol, Bulkhead::new("maps", 1)).queue(1, HOUR);
+        let rate = Rate::per_second(10_000);
+        let metered = Downstream::builder("maps").rate(rate).build().unwrap();
+        let limiters = Keyed::new(10, u32::clone, move |key| RateLimiter::new(key, rate));
         let counts = [
             allocations(stack.service(inner), true),
             allocations(Downstream::new("maps").layer(protocol).layer(inner), true),
@@ -86,6 +90,15 @@ macro_rules! assert_free {
             allocations(queue.layer(inner), true),
         ];
         assert_eq!(counts, [0; 7]);
+        let counts = [
+            allocations(
+                RateLimitLayer::new(protocol, RateLimiter::new("maps", rate)).layer(inner),
+                true,
+            ),
+            allocations(RateLimitLayer::keyed(protocol, limiters).layer(inner), true),
+            allocations(metered.layer(protocol).layer(inner), true),
+        ];
+        assert_eq!(counts, [0; 3]);
     }};
 }
 
@@ -157,6 +170,9 @@ fn a_key_takes_at_most_a_kibibyte() {
     let bytes =
         [bytes_per_key(|key| CircuitBreaker::new(key)), bytes_per_key(|key| Bulkhead::new(key, 8))];
     assert!(bytes.iter().all(|&bytes| bytes <= MOST_BYTES_PER_KEY), "{bytes:?}");
+    let bytes = bytes_per_key(|key| RateLimiter::new(key, Rate::per_second(1)));
+    println!("a rate limiter's key takes {bytes} bytes");
+    assert!(bytes < MOST_BYTES_PER_LIMITER, "{bytes}");
 }
 
 #[test]

@@ -7,5 +7,6 @@ mod instance;
 mod mending;
 mod outages;
 mod overrides;
+mod rates;
 mod refusals;
 mod secrets;

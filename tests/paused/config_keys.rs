@@ -36,6 +36,8 @@ enum Probe {
     RetriesLast,
     /// The attempts of one PUT of 100 bytes in a stream, which all get a 503.
     Uploads,
+    /// The attempts of 9 calls in a row, which all get a 429.
+    Refused,
     /// The attempts of 200 calls in a row, which take from 10 to 19 ms, but for five of 100 ms.
     Hedges,
 }
@@ -53,7 +55,7 @@ impl Rig {
         });
         let request =
             Request::builder().method(method.parse::<Method>().unwrap()).body(()).unwrap();
-        self.0.layer(HttpClient::new()).layer(backend).oneshot(request).await.is_ok()
+        self.0.layer(HttpClient::new()).cost(|_| 10).layer(backend).oneshot(request).await.is_ok()
     }
 
     /// Fails calls until the breaker opens, and returns its cooldown.
@@ -128,6 +130,11 @@ impl Rig {
                     self.call("GET", 200, time, None).await;
                 }
             }
+            Probe::Refused => {
+                for _ in 0..9 {
+                    self.call("GET", 429, ms(0), None).await;
+                }
+            }
             Probe::Attempts(calls, method, wait) => {
                 for _ in 0..calls {
                     self.call(method, 503, ms(0), wait).await;
@@ -192,6 +199,12 @@ const CASES: &[(&str, &str, Probe, [u64; 2])] = {
         ("", "hedge = true", Hedges, [200, 205]),
         ("hedge = true", "hedge.after = '1ms'", Hedges, [205, 219]),
         ("hedge.after = '1ms'", "hedge.extra_load = 0.5", Hedges, [219, 309]),
+        ("", "rate = '7/min'", Admitted, [100, 7]),
+        ("rate = '7/min'", "rate_burst = 3", Admitted, [7, 3]),
+        ("", "cost_rate = '70/min'", Admitted, [100, 7]),
+        ("cost_rate = '70/min'", "cost_burst = 30", Admitted, [7, 3]),
+        ("", "follow_rate_headers = true", Refused, [9, 1]),
+        ("rate = '8/min'", "fleet_share = 0.5", Admitted, [8, 4]),
     ]
 };
 

@@ -20,6 +20,7 @@ mod latency;
 mod overrides;
 mod pipeline;
 mod priorities;
+mod rates;
 mod readiness;
 mod reload;
 mod retries;

@@ -6,6 +6,7 @@ mod model;
 mod operations;
 mod permits;
 mod promises;
+mod rates;
 mod text;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -134,8 +134,7 @@ async fn the_json_has_each_inbound_by_priority() {
     let [api]: [Value; 1] = serde_json::from_str(&site.get("/inbounds").await).unwrap();
     let fields = ["name", "limit", "adaptive", "mode"].map(|field| &api[field]);
     assert_eq!(json!(fields), json!([AWKWARD, 9, false, "enforce"]));
-    let totals =
-        json!({"served": 2, "failed": 0, "timed_out": 0, "shed": 0, "expired": 1, "cancelled": 0});
+    let totals = json!({"served": 2, "failed": 0, "timed_out": 0, "shed": 0, "rate_limited": 0, "expired": 1, "cancelled": 0});
     assert_eq!((&api["totals"], &api["priorities"]["high"]), (&totals, &totals));
     assert_eq!(api["priorities"]["normal"]["served"], 0);
 }

@@ -12,6 +12,7 @@ mod inbound;
 mod inbound_grpc;
 mod keyed;
 mod middleware;
+mod rates;
 mod recording;
 mod resending;
 mod router;

@@ -24,6 +24,7 @@ pages! {
     http_clients: "docs/http-clients.md",
     inbound: "docs/inbound.md",
     isolation: "docs/isolation.md",
+    rates: "docs/rates.md",
     retries: "docs/retries.md",
     scope: "docs/scope.md",
     stale: "docs/stale.md",

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use seawall::{Inbound, InboundTotals, Priority};
 use serde::Serialize;
 
-pub(crate) fn outcomes(totals: InboundTotals) -> [(&'static str, u64); 6] {
+use crate::rate::RateStatus;
+
+pub(crate) fn outcomes(totals: InboundTotals) -> [(&'static str, u64); 7] {
     [
         ("served", totals.served),
         ("failed", totals.failed),
         ("timed_out", totals.timed_out),
         ("shed", totals.shed),
+        ("rate_limited", totals.rate_limited),
         ("expired", totals.expired),
         ("cancelled", totals.cancelled),
     ]
@@ -32,6 +35,8 @@ pub(crate) struct InboundStatus {
     shadowed: u64,
     totals: Totals,
     priorities: BTreeMap<&'static str, Totals>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate: Option<RateStatus>,
 }
 
 impl InboundStatus {
@@ -51,6 +56,7 @@ impl InboundStatus {
             shadowed: now.shadowed,
             totals: outcomes(now.totals()).into(),
             priorities: Priority::ALL.map(of).into(),
+            rate: now.rate.as_ref().map(RateStatus::of),
         }
     }
 }

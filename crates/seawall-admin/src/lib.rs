@@ -30,6 +30,7 @@ mod inbound;
 mod metrics;
 mod overrides;
 mod problem;
+mod rate;
 mod router;
 mod status;
 

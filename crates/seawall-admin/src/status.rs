@@ -9,6 +9,7 @@ use seawall::{
 use serde::Serialize;
 
 use crate::metrics::MAX_NAMED_KEYS;
+use crate::rate::RateStatus;
 
 #[derive(Serialize)]
 pub(crate) struct Status {
@@ -27,6 +28,8 @@ pub(crate) struct Status {
     fleet: Option<Fleet>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     endpoints: Vec<Endpoint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate: Option<RateStatus>,
 }
 
 #[derive(Serialize)]
@@ -38,6 +41,8 @@ struct Endpoint {
     latency_ms: Option<f64>,
     attempts: u64,
     failures: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_seconds: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -106,6 +111,7 @@ impl Status {
                 instances: reading.own.fleet.map(|view| view.instances),
             }),
             endpoints: reading.own.endpoints.iter().map(Endpoint::of).collect(),
+            rate: reading.own.rate.as_ref().map(RateStatus::of),
         }
     }
 }
@@ -115,7 +121,8 @@ impl Endpoint {
         let &EndpointSnapshot { standby, in_flight, attempts, failures, .. } = endpoint;
         let (name, state) = (endpoint.name.clone(), endpoint.state.to_string());
         let latency_ms = endpoint.latency.map(|it| it.as_secs_f64() * 1e3);
-        Self { name, standby, state, in_flight, latency_ms, attempts, failures }
+        let paused_seconds = endpoint.paused_for.map(|it| it.as_secs_f64());
+        Self { name, standby, state, in_flight, latency_ms, attempts, failures, paused_seconds }
     }
 }
 
@@ -129,7 +136,7 @@ impl Totals {
             ignored,
             cancelled,
             rejected: totals.rejected(),
-            shadowed: totals.shadowed_open + totals.shadowed_full,
+            shadowed: totals.shadowed_open + totals.shadowed_full + totals.shadowed_rate,
             retries: totals.retries,
             hedges: totals.hedges,
             fallbacks: totals.fallbacks_answered,

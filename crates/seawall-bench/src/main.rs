@@ -7,6 +7,7 @@ mod fleet;
 mod hedge;
 mod http;
 mod inbound;
+mod shares;
 mod table;
 
 use std::process::ExitCode;
@@ -36,6 +37,8 @@ enum Benchmark {
     Hedge,
     /// 200 instances on one store: its load, the delay of news, and the doomed calls saved
     Fleet(fleet::Options),
+    /// One rate across fleets of 2, 5 and 20 instances, as they join and die
+    Shares(shares::Options),
 }
 
 fn main() -> Result<ExitCode, seawall::BoxError> {
@@ -47,6 +50,7 @@ fn main() -> Result<ExitCode, seawall::BoxError> {
         Some(Benchmark::Inbound(options)) => inbound::run(&options)?,
         Some(Benchmark::Hedge) => hedge::run()?,
         Some(Benchmark::Fleet(options)) => fleet::run(options)?,
+        Some(Benchmark::Shares(options)) => shares::run(&options)?,
     };
     Ok(if on_target { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -36,6 +36,7 @@ mod lag;
 mod layer;
 mod ledger;
 mod limiter;
+#[allow(missing_docs, reason = "it is public only to `internal`")]
 mod line;
 mod mode;
 mod pool;
@@ -66,6 +67,7 @@ pub mod internal {
     pub use crate::adaptive::Bounds;
     pub use crate::client::Client;
     pub use crate::limiter::Slot;
+    pub use crate::line::{Line, WaiterId};
     pub use crate::pool::{PartitionSize, PoolSizes};
     pub use crate::sizing::{Id, Sizing};
     pub use crate::waiter::{Admission, Asking, QueueLimits, Waiter};

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod attempts;
+mod charge;
 mod config_error;
 mod degraded;
 mod keyed;
@@ -22,6 +23,7 @@ mod timed_out;
 pub mod internal;
 
 pub use attempts::Attempts;
+pub use charge::Charge;
 pub use config_error::ConfigError;
 pub use degraded::{Degraded, FailureKind};
 pub use keyed::{KeyOf, Keyable, Keyed, KeyedFuture, KeyedService, KeyedSnapshot, Lease, PerKey};

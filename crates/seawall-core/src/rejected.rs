@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::internal::{AtomicTime, Clock, Time, causes};
+use crate::internal::{AtomicTime, Clock, Policy, Time, causes};
 
 /// Why a call was [`Rejected`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +21,8 @@ pub enum Reason {
     DeadlinePassed,
     /// The call was to be balanced, and its list of endpoints is empty.
     NoEndpoint,
+    /// The call was over a rate limit or a provider's quota, and could not wait for long enough.
+    RateLimited,
 }
 
 impl fmt::Display for Reason {
@@ -32,6 +34,7 @@ impl fmt::Display for Reason {
             Self::Overflow => "its key is missing, or there is no room for it",
             Self::DeadlinePassed => "its deadline had passed",
             Self::NoEndpoint => "it has no endpoints",
+            Self::RateLimited => "it is over the rate limit",
         })
     }
 }
@@ -42,7 +45,7 @@ impl fmt::Display for Reason {
 /// call. Code that has acted, and then has a call of its own rejected, should not pass that on with
 /// `?`: the layers around it would take it that the code never ran.
 ///
-/// It is one word wide, and a layer's does not allocate.
+/// It is one word wide, and a breaker's or a bulkhead's does not allocate.
 #[derive(Clone)]
 pub struct Rejected(NeverSent);
 
@@ -56,6 +59,8 @@ struct Details {
     reason: Reason,
     clock: Clock,
     retry_at: AtomicTime,
+    /// Its window is zero if there is none.
+    policy: Policy,
 }
 
 impl Rejected {
@@ -67,8 +72,21 @@ impl Rejected {
     /// A handle makes one of these for each reason when it is built, and clones it for each call.
     #[doc(hidden)]
     pub fn by_clock(name: Arc<str>, reason: Reason, clock: Clock) -> Self {
-        let retry_at = AtomicTime::new(Time::NEVER);
-        Self(NeverSent(Arc::new(Details { name, reason, clock, retry_at })))
+        let (retry_at, policy) = (AtomicTime::new(Time::NEVER), Policy::default());
+        Self(NeverSent(Arc::new(Details { name, reason, clock, retry_at, policy })))
+    }
+
+    /// Each call has a wait of its own, and so one of these.
+    #[doc(hidden)]
+    pub fn rate_limited(name: Arc<str>, wait: Duration, policy: Option<Policy>) -> Self {
+        let (clock, retry_at) = (Clock::start(), AtomicTime::new(Time::ZERO + wait));
+        let (reason, policy) = (Reason::RateLimited, policy.unwrap_or_default());
+        Self(NeverSent(Arc::new(Details { name, reason, clock, retry_at, policy })))
+    }
+
+    #[doc(hidden)]
+    pub fn policy(&self) -> Option<Policy> {
+        Some(self.details().policy).filter(|policy| policy.window > 0)
     }
 
     #[doc(hidden)]
@@ -88,7 +106,7 @@ impl Rejected {
         causes(error).find_map(|cause| cause.downcast_ref().cloned().map(Self))
     }
 
-    /// The name of the breaker or bulkhead that rejected the call.
+    /// The name of the breaker, bulkhead or rate limit that rejected the call.
     pub fn name(&self) -> &str {
         &self.details().name
     }
@@ -98,8 +116,8 @@ impl Rejected {
         self.details().reason
     }
 
-    /// How long from now until a call may get through: the rest of the breaker's cooldown, as it
-    /// stands when you ask. `None` when that is not known.
+    /// How long from now until a call may get through: the rest of the breaker's cooldown or of the
+    /// wait for rate, as it stands when you ask. `None` when that is not known.
     pub fn retry_after(&self) -> Option<Duration> {
         let Details { clock, retry_at, .. } = self.details();
         retry_at.get().left_at(clock.now())

@@ -43,6 +43,7 @@ pub fn push_back(verdict: Verdict, millis: &[u8]) -> Verdict {
 pub fn code_of(rejected: &Rejected) -> Code {
     match rejected.reason() {
         Reason::DeadlinePassed => Code::DeadlineExceeded,
+        Reason::RateLimited => Code::ResourceExhausted,
         _ => Code::Unavailable,
     }
 }
@@ -53,7 +54,7 @@ fn caused_by(code: Code, error: impl Error + Send + Sync + 'static) -> Status {
     status
 }
 
-/// UNAVAILABLE, or DEADLINE_EXCEEDED if its deadline had passed.
+/// UNAVAILABLE, DEADLINE_EXCEEDED if its deadline had passed, or RESOURCE_EXHAUSTED if it was over a rate.
 impl From<Rejected> for Status {
     fn from(rejected: Rejected) -> Self {
         caused_by(code_of(&rejected), rejected)

@@ -14,6 +14,7 @@ use crate::backoff::{LONGEST_WAIT, wait_after};
 use crate::link::{Link, Waiter};
 use crate::member::Member;
 use crate::quorum::Quorum;
+use crate::shares::Shares;
 use crate::store::{Address, Report, Store, StoreError};
 
 /// How often the local breakers are read. A change there starts a round at once.
@@ -37,6 +38,7 @@ pub struct Fleet {
     link: Arc<Link>,
     waiters: mpsc::Receiver<Waiter>,
     members: BTreeMap<String, Member>,
+    shares: Shares,
     /// Until then, the counts may be too low.
     unsettled_until: Instant,
 }
@@ -70,6 +72,7 @@ impl Fleet {
             link,
             waiters,
             members: BTreeMap::new(),
+            shares: Shares::default(),
             unsettled_until: Instant::now(),
         })
     }
@@ -86,7 +89,7 @@ impl Fleet {
     }
 
     /// Keeps in step with the store, and reconnects by itself. It never returns: drop it to leave
-    /// the fleet. Overrides then stay as they are, and this instance's votes soon expire.
+    /// the fleet. Overrides and shares of rates then stay as they are, and this instance's votes soon expire.
     pub async fn run(mut self) {
         let (mut store, mut last_noted, mut failures) = (None, None, 0_u32);
         let (mut next_round, mut waiters) = (Instant::now(), Vec::new());
@@ -142,6 +145,7 @@ impl Fleet {
         store
             .report(&Report::of(self.members.iter().map(|(name, it)| (&**name, it.status()))))
             .await?;
+        self.shares.renew(&self.registry, &mut store).await?;
         *connection = Some(store);
         Ok(all_shared)
     }

@@ -1,4 +1,4 @@
-//! Shares overrides and outages between the instances of a service, through Redis or Valkey.
+//! Shares overrides, outages and rates between the instances of a service, through Redis or Valkey.
 //!
 //! ```no_run
 //! # #[tokio::main(flavor = "current_thread")]
@@ -13,6 +13,7 @@
 //! - An [override](seawall::Downstream::set_override) on any instance reaches all of them.
 //! - Each [snapshot](seawall::DownstreamSnapshot::fleet) shows how many have that downstream tripped.
 //! - When a [quorum](Fleet::quorum) has, the others go half-open, and their own next call decides.
+//! - A rate with a [`fleet_share`](seawall::DownstreamBuilder::fleet_share) is divided between them by demand.
 //!
 //! The URL may name one server, or several with `redis+sentinel://` or `redis+cluster://`.
 //!
@@ -29,6 +30,7 @@ mod link;
 mod member;
 mod overrides;
 mod quorum;
+mod shares;
 mod status;
 mod store;
 

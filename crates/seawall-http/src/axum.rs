@@ -1,24 +1,21 @@
 use std::convert::Infallible;
-use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use seawall_core::internal::{DelayedBy, Sealed};
 use seawall_core::protocol::{Judges, Protocol, Recover, TimesOut, Wraps};
-use seawall_core::{BoxError, Outcome, Reason, Rejected, TimedOut, Verdict};
+use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
 
 use crate::judge::{Closures, judge_error, judge_status};
 use crate::message::{AnyBody, ErasedBody, HttpProtocol, Side};
+use crate::refusal::{explain, status_of};
 use crate::track::{Rules, follows_bodies};
-
-/// The shortest wait that Retry-After can express, short of inviting an instant retry.
-const LEAST_RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// The protocol for axum's routers and handlers. The error stays `Infallible`.
 ///
 /// A failure is a broken body, or a 5xx other than 501 and 505. A rejection is a 503 with
-/// `Retry-After`, and a timeout or a deadline that had passed is a 504, or a 408 if the request's own
+/// `Retry-After`, or a 429 if it was over a rate, and a timeout or a deadline that had passed is a 504, or a 408 if the request's own
 /// body was late. They have an `application/problem+json` body that names no dependency,
 /// and carry the [`Rejected`] or [`TimedOut`] as an extension.
 #[derive(Clone, Debug)]
@@ -105,15 +102,8 @@ impl crate::ServerProtocol for Axum {
 impl Judges<Response> for Axum {
     #[cold]
     fn reject(&self, rejected: Rejected) -> Result<Response, Infallible> {
-        if rejected.reason() == Reason::DeadlinePassed {
-            let mut response = problem(StatusCode::GATEWAY_TIMEOUT);
-            response.extensions_mut().insert(rejected);
-            return Ok(response);
-        }
-        let wait = rejected.retry_after().unwrap_or_default().max(LEAST_RETRY_AFTER);
-        let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
-        let mut response = problem(StatusCode::SERVICE_UNAVAILABLE);
-        response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        let mut response = problem(status_of(&rejected));
+        explain(&rejected, response.headers_mut());
         response.extensions_mut().insert(rejected);
         Ok(response)
     }

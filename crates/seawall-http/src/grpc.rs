@@ -3,14 +3,15 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use seawall_core::internal::{DelayedBy, Sealed, Watched, code_of};
+use seawall_core::internal::{DelayedBy, PUSHBACK, Sealed, Watched, code_of};
 use seawall_core::protocol::{Judges, Protocol, Recover, Replays, TimesOut, Wraps};
-use seawall_core::{BoxError, Outcome, Rejected, TimedOut, Verdict};
+use seawall_core::{BoxError, Outcome, Reason, Rejected, TimedOut, Verdict};
 use tonic::body::Body;
 use tonic::{Code, Status};
 
 use crate::grpc_status::{Codes, deadline_exceeded, head_code};
 use crate::message::{AnyBody, ErasedBody, Side};
+use crate::refusal::{explain, status_of};
 use crate::track::{Rules, follows_bodies};
 
 type Response = http::Response<Body>;
@@ -29,8 +30,8 @@ pub struct GrpcClient {
 /// The protocol for tonic's servers. Give the layers to `Server::layer`.
 ///
 /// A failure is a call that ends with no status, or UNKNOWN, DEADLINE_EXCEEDED, INTERNAL,
-/// UNAVAILABLE or DATA_LOSS. A rejection is a trailers-only UNAVAILABLE, and a timeout is
-/// DEADLINE_EXCEEDED. Neither names a dependency. A response that is not gRPC is judged as HTTP.
+/// UNAVAILABLE or DATA_LOSS. A rejection is a trailers-only UNAVAILABLE, or RESOURCE_EXHAUSTED if it was
+/// over a rate, and a timeout is DEADLINE_EXCEEDED. Neither names a dependency. A response that is not gRPC is judged as HTTP.
 #[derive(Clone, Debug)]
 pub struct GrpcServer {
     rules: Rules,
@@ -194,8 +195,16 @@ impl Judges<Response> for GrpcServer {
     fn reject(&self, rejected: Rejected) -> Result<Response, Infallible> {
         let Ok(mut response) = Self::fail(match code_of(&rejected) {
             Code::Unavailable => Status::unavailable("the service is unavailable"),
+            Code::ResourceExhausted => Status::resource_exhausted("the rate limit was reached"),
             code => Status::new(code, "the deadline had passed"),
         });
+        if rejected.reason() == Reason::RateLimited {
+            let millis =
+                rejected.retry_after().map_or(1_000, |it| it.as_nanos().div_ceil(1_000_000));
+            response
+                .headers_mut()
+                .insert(PUSHBACK, i32::try_from(millis).unwrap_or(i32::MAX).into());
+        }
         response.extensions_mut().insert(rejected);
         Ok(response)
     }
@@ -215,6 +224,7 @@ impl Judges<Response> for GrpcServer {
     /// To any other client, gRPC's status 200 would say that all was well.
     fn amend(&self, result: &mut Result<Response, Infallible>, request: &Watched) {
         let response = result.as_mut().unwrap_or_else(|never| match *never {});
+        let rejected = response.extensions().get::<Rejected>().cloned();
         let status = match response.extensions().get().map(TimedOut::delay) {
             _ if request.is_grpc => return,
             Some(DelayedBy::Upload) => http::StatusCode::REQUEST_TIMEOUT,
@@ -222,9 +232,10 @@ impl Judges<Response> for GrpcServer {
             None if head_code(response) == Some(Code::DeadlineExceeded) => {
                 http::StatusCode::GATEWAY_TIMEOUT
             }
-            None => http::StatusCode::SERVICE_UNAVAILABLE,
+            None => rejected.as_ref().map_or(http::StatusCode::SERVICE_UNAVAILABLE, status_of),
         };
         response.headers_mut().clear();
+        rejected.iter().for_each(|rejected| explain(rejected, response.headers_mut()));
         *response.status_mut() = status;
     }
 

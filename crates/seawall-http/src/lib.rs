@@ -25,7 +25,10 @@ mod judge;
 pub mod key;
 mod message;
 mod origin;
+mod rates;
 mod record;
+#[cfg(any(feature = "axum", feature = "grpc"))]
+mod refusal;
 mod replay;
 #[cfg(feature = "reqwest")]
 mod reqwest;

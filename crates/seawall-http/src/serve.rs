@@ -40,7 +40,11 @@ pub fn claimed_priority(headers: &mut HeaderMap, is_trusted: bool) -> Option<Pri
 }
 
 pub fn mark_as_shed<B>(response: &mut Response<B>, reason: Reason) {
-    let why = if reason == Reason::DeadlinePassed { "deadline" } else { "overload" };
+    let why = match reason {
+        Reason::DeadlinePassed => "deadline",
+        Reason::RateLimited => "rate",
+        _ => "overload",
+    };
     response.headers_mut().insert(wire::SHED, HeaderValue::from_static(why));
 }
 

@@ -27,7 +27,7 @@
 //! of its own: [`CircuitBreakerLayer`], [`BulkheadLayer`] and [`TimeoutLayer`].
 //!
 //! An [`Inbound`] protects a server from its own callers, and a [`Scope`] gives calls a deadline and a
-//! [`Priority`].
+//! [`Priority`]. A [`Rate`] bounds the calls of either, or of a [`RateLimitLayer`].
 //!
 //! The first argument of each layer is its [protocol], which says what a failure is and how a
 //! rejection is delivered. No feature is on by default.
@@ -50,6 +50,7 @@ mod downstream;
 mod endpoints;
 mod fleet;
 mod inbound;
+mod meter;
 #[cfg(feature = "config")]
 mod registry;
 mod retry;
@@ -65,6 +66,7 @@ pub use self::fleet::FleetView;
 #[cfg(feature = "http")]
 pub use self::inbound::InboundLayer;
 pub use self::inbound::{Inbound, InboundBuilder, InboundSnapshot, InboundTotals};
+pub use self::meter::{BucketSnapshot, RateSnapshot};
 #[cfg(feature = "config")]
 pub use self::registry::{Change, Registry};
 pub use self::retry::{Hedge, Retries, RetryPolicy};
@@ -81,9 +83,9 @@ pub use seawall_bulkhead::{
     KeyedQueueLayer, Pool, PoolBuilder, PoolSnapshot, QueueLayer,
 };
 pub use seawall_core::{
-    Attempts, BoxError, Boxed, CallError, ConfigError, Degraded, FailureKind, Keyed, KeyedSnapshot,
-    Lease, Outcome, Permit, Priority, Protocol, Reason, Rejectable, Rejected, Scope, TimedOut,
-    Typed, Verdict, Wrapped,
+    Attempts, BoxError, Boxed, CallError, Charge, ConfigError, Degraded, FailureKind, Keyed,
+    KeyedSnapshot, Lease, Outcome, Permit, Priority, Protocol, Reason, Rejectable, Rejected, Scope,
+    TimedOut, Typed, Verdict, Wrapped,
 };
 pub use seawall_fallback::{Failure, FallbackCounter, FallbackLayer};
 #[cfg(feature = "axum")]
@@ -92,18 +94,22 @@ pub use seawall_http::Axum;
 pub use seawall_http::Reqwest;
 #[cfg(feature = "http")]
 pub use seawall_http::{Body, FailedResponse, HttpClient, Origin, StaleLayer, WholeBodyLayer};
+pub use seawall_ratelimit::{
+    KeyedRateLimitLayer, Rate, RateLimitLayer, RateLimiter, RateLimiterSnapshot,
+};
 pub use seawall_timeout::TimeoutLayer;
 
 /// For Seawall's own crates, which pin this one's exact version. It is not public API.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "config")]
+    pub use seawall_core::internal::parse_time;
     pub use seawall_core::internal::{brief, excerpt};
 
-    #[cfg(feature = "config")]
-    pub use crate::config::parse_time;
-    pub use crate::downstream::{FleetHooks, KeyReading, OverrideChange, Reading};
+    pub use crate::downstream::{FleetHooks, KeyReading, OverrideChange, Reading, SharesRate};
     #[cfg(feature = "config")]
     pub use crate::fleet::FleetLink;
+    pub use crate::meter::Demand;
     #[cfg(feature = "config")]
     pub use crate::registry::simulated_registry;
 }
@@ -116,7 +122,7 @@ pub mod protocol {
         ByClosure, ByDefault, Judges, Recover, Replays, TimesOut, Wraps,
     };
 
-    pub use crate::retry::{Marked, Replay, ReplayByProtocol, ReplayWith, Watching};
+    pub use crate::retry::{Costed, Marked, Replay, ReplayByProtocol, ReplayWith, Watching};
     #[cfg(feature = "http")]
     pub use {
         crate::retry::Propagating,
@@ -127,8 +133,8 @@ pub mod protocol {
 pub mod key {
     //! What a [`Keyed`](crate::Keyed) takes and holds.
     //!
-    //! The ready-made keys for HTTP are `String`s of at most 260 bytes. A request whose key is
-    //! missing, empty, longer or not text goes to the overflow.
+    //! The ready-made keys for HTTP are the client's address, and `String`s of at most 260 bytes. A
+    //! request whose key is missing, empty, longer or not text goes to the overflow.
 
     pub use seawall_core::{KeyOf, Keyable, PerKey};
     #[cfg(feature = "http")]
@@ -152,6 +158,7 @@ pub mod service {
     pub use seawall_fallback::FallbackService;
     #[cfg(feature = "http")]
     pub use seawall_http::WholeBodyService;
+    pub use seawall_ratelimit::RateLimitService;
     pub use seawall_timeout::TimeoutService;
 
     pub use crate::downstream::{BalancedService, DownstreamService};
@@ -168,6 +175,7 @@ pub mod future {
     pub use seawall_fallback::FallbackFuture;
     #[cfg(feature = "http")]
     pub use seawall_http::WholeBodyFuture;
+    pub use seawall_ratelimit::RateLimitFuture;
     pub use seawall_timeout::TimeoutFuture;
 
     pub use crate::downstream::{CallFuture, DownstreamFuture, RunFuture};

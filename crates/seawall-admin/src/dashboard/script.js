@@ -20,7 +20,7 @@
  * @property {?{held: number, not_closed: number, not_closed_names: string[]}} keys
  * @property {?{connected: boolean, tripped: ?number, instances: ?number}} fleet
  *
- * @typedef {Record<"served" | "failed" | "timed_out" | "shed" | "expired", number>} Endings
+ * @typedef {Record<"served" | "failed" | "timed_out" | "shed" | "rate_limited" | "expired", number>} Endings
  *
  * @typedef {object} InboundStatus An item of `GET /inbounds`.
  * @property {string} name
@@ -48,7 +48,7 @@ const SHEDDING_POLLS = 5;
 /** @type {Record<Series, string>} */
 const SERIES = { successes: "succeeded", failures: "failed", rejected: "rejected" };
 /** @type {Record<Series, string>} */
-const INBOUND_SERIES = { successes: "served", failures: "failed", rejected: "shed or expired" };
+const INBOUND_SERIES = { successes: "served", failures: "failed", rejected: "refused or expired" };
 const PRIORITIES = ["critical", "high", "normal", "low"];
 const STATES = { closed: "Closed", open: "Open", half_open: "Half-open" };
 
@@ -205,8 +205,8 @@ class InboundCard extends Card {
     if (status.mode === "shadow") lines.push(`Shadow mode: it would have shed ${status.shadowed} requests.`);
     say(this.element, ".notes", lines.join("\n"));
     this.showLoad(status);
-    const { served, failed, timed_out, shed, expired } = status.totals;
-    this.chart.add(this.element, { successes: served, failures: failed + timed_out, rejected: shed + expired }, INBOUND_SERIES);
+    const { served, failed, timed_out, shed, rate_limited, expired } = status.totals;
+    this.chart.add(this.element, { successes: served, failures: failed + timed_out, rejected: shed + rate_limited + expired }, INBOUND_SERIES);
   }
 }
 

@@ -13,6 +13,9 @@ type Read = fn(&EndpointSnapshot) -> u64;
 const FAMILIES: &[(&str, &str, MetricType, Read)] = &[
     ("up", "1 while its own breaker is closed.", Gauge, |it| (it.state == State::Closed).into()),
     ("standby", "1 if it serves only while the others cannot.", Gauge, |it| it.standby.into()),
+    ("paused", "1 while it has said that it takes no call.", Gauge, |it| {
+        it.paused_for.is_some().into()
+    }),
     ("in_flight", "Attempts that wait for its answer.", Gauge, |it| it.in_flight as u64),
     ("attempts", "Attempts that were sent to it.", Counter, |it| it.attempts),
     ("failures", "Attempts that were its own failures.", Counter, |it| it.failures),

@@ -91,6 +91,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ("queue_timeout", |it| it.totals.rejected_queue_timeout),
             ("deadline_passed", |it| it.totals.rejected_deadline),
             ("no_endpoint", |it| it.totals.rejected_no_endpoint),
+            ("rate_limited", |it| it.totals.rejected_rate),
         ],
     },
     Family {
@@ -98,7 +99,11 @@ pub(super) const FAMILIES: &[Family] = &[
         help: "Calls that were sent only because of shadow mode.",
         kind: Counter,
         label: Some("reason"),
-        series: &[("open", |it| it.totals.shadowed_open), ("full", |it| it.totals.shadowed_full)],
+        series: &[
+            ("open", |it| it.totals.shadowed_open),
+            ("full", |it| it.totals.shadowed_full),
+            ("rate_limited", |it| it.totals.shadowed_rate),
+        ],
     },
     Family {
         name: "seawall_in_flight",

@@ -6,7 +6,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use seawall::{InboundSnapshot, Priority, Registry};
 
-use super::encode_family;
+use super::{encode_family, rates};
 use crate::inbound::outcomes;
 
 type Read = fn(&InboundSnapshot) -> u64;
@@ -40,6 +40,8 @@ pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, registry: &Registry) -
     }
     let help = "Requests that have ended, apart from exempt ones.";
     encode_family(encoder, "seawall_inbound_requests", help, Counter, requests)?;
+    let owners = inbounds.iter().map(|(name, now)| (*name, &now.rate));
+    rates::encode(encoder, ("seawall_inbound", "inbound"), owners)?;
 
     FAMILIES.iter().try_for_each(|&(name, help, kind, read)| {
         let samples =

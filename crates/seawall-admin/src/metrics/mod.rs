@@ -3,6 +3,7 @@
 mod endpoints;
 mod families;
 mod inbounds;
+mod rates;
 mod series;
 
 use std::collections::HashMap;
@@ -10,7 +11,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use seawall::internal::Reading;
 use seawall::{FleetView, PoolSnapshot, Registry, State};
@@ -69,6 +70,8 @@ impl Collector for Metrics {
         encode_downstreams(&mut encoder, &all)?;
         encode_keys(&mut encoder, &readings)?;
         endpoints::encode(&mut encoder, &readings)?;
+        let rates = readings.iter().map(|(name, it)| (&**name, &it.own.rate));
+        rates::encode(&mut encoder, ("seawall", "downstream"), rates)?;
         encode_fleet(&mut encoder, &self.registry, &readings)?;
         inbounds::encode(&mut encoder, &self.registry)?;
         encode_pools(&mut encoder, &self.registry)
@@ -152,18 +155,32 @@ fn encode_family(
     name: &str,
     help: &str,
     kind: MetricType,
-    samples: impl IntoIterator<Item = (Labels, u64)>,
+    samples: impl IntoIterator<Item = (Labels, impl Sample)>,
 ) -> fmt::Result {
     let mut samples = samples.into_iter().peekable();
     if samples.peek().is_none() {
         return Ok(());
     }
     let mut family = encoder.encode_descriptor(name, help, None, kind)?;
-    samples.try_for_each(|(labels, value)| {
-        let mut series = family.encode_family(&labels)?;
+    samples.try_for_each(|(labels, value)| value.encode(family.encode_family(&labels)?, kind))
+}
+
+trait Sample {
+    fn encode(self, series: MetricEncoder<'_>, kind: MetricType) -> fmt::Result;
+}
+
+impl Sample for u64 {
+    fn encode(self, mut series: MetricEncoder<'_>, kind: MetricType) -> fmt::Result {
         match kind {
-            Counter => series.encode_counter::<NoLabelSet, _, u64>(&value, None),
-            _ => series.encode_gauge(&i64::try_from(value).unwrap_or(i64::MAX)),
+            Counter => series.encode_counter::<NoLabelSet, _, u64>(&self, None),
+            _ => series.encode_gauge(&i64::try_from(self).unwrap_or(i64::MAX)),
         }
-    })
+    }
+}
+
+/// Only gauges have fractions.
+impl Sample for f64 {
+    fn encode(self, mut series: MetricEncoder<'_>, _: MetricType) -> fmt::Result {
+        series.encode_gauge(&self)
+    }
 }

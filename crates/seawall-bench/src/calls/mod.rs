@@ -2,6 +2,7 @@
 
 mod driver;
 mod peers;
+mod rates;
 mod scaling;
 
 use std::time::Duration;
@@ -24,7 +25,8 @@ pub(crate) fn run(options: &Options) -> Result<bool, BoxError> {
     // Calls are polled by hand, so nobody pays for a scheduler. Timers still need a runtime.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let _context = runtime.enter();
-    table::run(against_peers().into_iter().chain(scaling::cases()).collect(), options)
+    let cases = [against_peers(), rates::cases(), scaling::cases()];
+    table::run(cases.into_iter().flatten().collect(), options)
 }
 
 fn against_peers() -> Vec<Case> {

@@ -10,6 +10,7 @@ mod gate;
 mod guard;
 mod macros;
 mod parked;
+mod quota;
 mod request;
 pub mod sync;
 mod time;
@@ -25,11 +26,15 @@ pub use self::events::{Listener, Outbox, contain};
 pub use self::gate::{Gate, Gated, WhenShut};
 pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{WatcherId, Watchers};
+pub use self::quota::{LONGEST_DEBT, Notice, Policy, Quota, Unit};
 pub use self::request::{Stamp, Tape, Taping, Tripwire, Upload, UploadState, Watched};
+#[cfg(feature = "humantime")]
+pub use self::time::parse_time;
 pub use self::time::{
     Alarm, AtomicTime, BodyLimit, Clock, Time, deadline_after, is_far_past, is_late_by,
 };
 pub use self::wake::{defer_wakes, wake};
+pub use crate::charge::Settle;
 pub use crate::keyed::{Activity, Keys};
 pub use crate::outcome::Ending;
 #[cfg(feature = "grpc")]

@@ -21,6 +21,16 @@ pub fn deadline_after(start: Instant, wait: Duration) -> Option<Instant> {
     (wait <= LONGEST_WAIT).then(|| start + wait)
 }
 
+/// A time with its unit, such as `500ms`.
+#[cfg(feature = "humantime")]
+pub fn parse_time(text: &str) -> Option<Duration> {
+    // `humantime` panics on a time of exactly 2⁶⁴ s, which text within these bounds cannot add up to.
+    let longest_number =
+        text.split(|it: char| !it.is_ascii_digit() && !it.is_whitespace()).map(str::len).max();
+    let is_short = text.len() <= 64 && longest_number <= Some(10);
+    is_short.then(|| humantime::parse_duration(&text.to_lowercase()).ok())?
+}
+
 /// A busy runtime's timers are late by milliseconds. One that is this late was held up by a pause.
 const FAR_TOO_LATE: Duration = Duration::from_millis(200);
 

@@ -151,11 +151,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
     /// Takes over an evicted entry's room. It holds one shard's lock at a time.
     fn evict_one(&self, home: usize, now: Time, keep_tripped: Duration) -> bool {
         let victim = (0..self.shards.len()).find_map(|step| {
-            self.shards[(home + step) % self.shards.len()].lock().take_victim(
-                now,
-                keep_tripped,
-                step == 0,
-            )
+            self.shards[(home + step) % self.shards.len()].lock().take_victim(now, keep_tripped)
         });
         victim.inspect(|_| self.evicted.increment()).is_some()
     }
@@ -192,16 +188,11 @@ impl<K: Hash + Eq, H: Keyable> Shard<K, H> {
         self.recent.insert(slot, now);
     }
 
-    fn take_victim(
-        &mut self,
-        now: Time,
-        keep_tripped: Duration,
-        is_home: bool,
-    ) -> Option<Slot<K, H>> {
+    fn take_victim(&mut self, now: Time, keep_tripped: Duration) -> Option<Slot<K, H>> {
         let expired = |asked: Time| asked + keep_tripped <= now;
-        // A handle can also be busy with calls that have no lease, whose end nobody reports. So one
-        // busy entry gets a second look in each search.
-        let mut second_look = is_home.then(|| self.busy.pop_front()).flatten();
+        // A handle can also be busy with calls that have no lease, or with a bucket that is filling.
+        // Nobody reports the end of that, so one busy entry gets a second look in each search.
+        let mut second_look = self.busy.pop_front();
         loop {
             let is_due = self.tripped.front().is_some_and(|(_, &asked)| expired(asked));
             let next = || if is_due { self.tripped.pop_front() } else { self.recent.pop_front() };

@@ -18,11 +18,11 @@ use crate::{Permit, Reason, Rejected};
 /// Far longer than any default cooldown, so that a key that is still wanted has been asked for.
 const DEFAULT_KEEP_TRIPPED: Duration = Duration::from_secs(10 * 60);
 
-/// A handle that a [`Keyed`] can hold: a circuit breaker, a bulkhead or a downstream. This trait is
-/// sealed.
+/// A handle that a [`Keyed`] can hold: a circuit breaker, a bulkhead, a rate limiter or a downstream.
+/// This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "a `Keyed` cannot hold `{Self}`",
-    note = "its last closure must return a `CircuitBreaker`, a `Bulkhead` or a `Downstream`, not a builder or a `Result`"
+    note = "its last closure must return a `CircuitBreaker`, a `Bulkhead`, a `RateLimiter` or a `Downstream`, not a builder or a `Result`"
 )]
 pub trait Keyable: Clone + Send + Sync + Sealed + 'static {
     /// What its `snapshot` method returns.
@@ -67,11 +67,13 @@ impl<Req, K, F: Fn(&Req) -> K + Send + Sync + 'static> KeyOf<Req, K> for F {
     }
 }
 
-/// A circuit breaker, a bulkhead or a downstream for each key, made on first use. Clones share them.
+/// A circuit breaker, a bulkhead, a rate limiter or a downstream for each key, made on first use. Clones
+/// share them.
 ///
 /// It holds a bounded number of keys, and evicts the least recently used to make room. It never
-/// evicts one with calls in flight or waiting, nor one whose breaker is not closed until nobody has
-/// asked for it for a while. So a flood of new keys can neither reset a limit nor close a breaker.
+/// evicts one with calls in flight or waiting, or with a rate that it has drawn on, nor one whose breaker
+/// is not closed until nobody has asked for it for a while. So a flood of new keys can neither reset a
+/// limit nor close a breaker.
 /// When nothing can be evicted, new keys share one overflow handle.
 ///
 /// Each key needs a bulkhead of its own, since one that keys share pins them all while it is in use.

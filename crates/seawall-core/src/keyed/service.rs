@@ -25,6 +25,10 @@ impl<Req, H> Keys<Req, H> {
         Self(Arc::new(lookup))
     }
 
+    pub fn lease(&self, request: &Req) -> Result<Lease<H>, Rejected> {
+        (self.0)(request)
+    }
+
     /// Has `start` make a call under the request's handle, which is leased until that call ends.
     pub fn call<P, F>(
         &self,
@@ -35,7 +39,7 @@ impl<Req, H> Keys<Req, H> {
     where
         P: Protocol,
     {
-        let state = match (self.0)(&request) {
+        let state = match self.lease(&request) {
             Ok(Lease { handle, permit }) => State::Called { call: start(handle, request), permit },
             Err(rejected) => State::Rejected(rejected),
         };
@@ -137,6 +141,14 @@ enum State<F> {
 }
 
 crate::__debug_by_name!(KeyedFuture<F, P>);
+
+impl<F, P: Clone> KeyedFuture<F, P> {
+    /// One for a call that needs nothing more of its key's handle.
+    #[doc(hidden)]
+    pub fn without_lease(protocol: &P, call: F) -> Self {
+        Self { state: State::Called { call, permit: None }, protocol: protocol.clone() }
+    }
+}
 
 impl<F, P, R> Future for KeyedFuture<F, P>
 where

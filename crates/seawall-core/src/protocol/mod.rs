@@ -19,8 +19,8 @@ pub use self::boxed::Boxed;
 pub use self::judge::{ByClosure, ByDefault};
 pub use self::typed::{Rejectable, Typed};
 pub use self::wrapped::{CallError, Wrapped};
-use crate::internal::{BodyLimit, Hold, Sealed, Tape, Taping, Tripwire, Watched};
-use crate::{Attempts, Degraded, Outcome, Rejected, TimedOut, Verdict};
+use crate::internal::{BodyLimit, Hold, Notice, Sealed, Tape, Taping, Tripwire, Watched};
+use crate::{Degraded, Outcome, Rejected, TimedOut, Verdict};
 
 /// The first argument of every layer.
 #[diagnostic::on_unimplemented(
@@ -111,9 +111,15 @@ pub trait Judges<R>: Protocol {
     #[doc(hidden)]
     fn degrade(&self, _response: &mut R, _degraded: Degraded) {}
 
-    /// Has a response say how many attempts it took, if responses have room for that.
+    /// Has a response carry a fact about its call, if responses have room for that.
     #[doc(hidden)]
-    fn label(&self, _response: &mut R, _attempts: impl FnOnce() -> Attempts) {}
+    fn label<L: Clone + Send + Sync + 'static>(&self, _response: &mut R, _: impl FnOnce() -> L) {}
+
+    /// What a response says of the server's rate limits, if this protocol can tell. A refusal changes `verdict`.
+    #[doc(hidden)]
+    fn notice(&self, _response: &R, _verdict: &mut Verdict) -> Option<Notice> {
+        None
+    }
 
     /// Makes a failure that can be kept for later: one that holds no permit and no connection.
     #[doc(hidden)]

@@ -31,6 +31,20 @@ pub(super) fn count_fields(downstream: &str) -> [String; 3] {
     ["callers", "tripped", "votes"].map(|count| format!("count:{count}:{downstream}"))
 }
 
+/// The field that says who holds what share of a rate.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RateField(pub(super) String);
+
+impl RateField {
+    pub(crate) fn of_downstream(name: &str) -> Self {
+        Self(format!("rate:downstream:{name}"))
+    }
+
+    pub(crate) fn of_inbound(name: &str) -> Self {
+        Self(format!("rate:inbound:{name}"))
+    }
+}
+
 /// The counts that an instance adds one to, as a JSON array of their fields.
 pub(crate) struct Report(pub(super) String);
 

@@ -1,4 +1,5 @@
-//! The commands. A round with no news is one read, whose size does not depend on the fleet's.
+//! The commands. A round with no news is one read, whose size does not depend on the fleet's,
+//! and one script if any rate is shared.
 
 mod address;
 mod format;
@@ -12,7 +13,7 @@ use seawall::internal::excerpt;
 use tokio::time::Instant;
 
 pub(crate) use self::address::Address;
-pub(crate) use self::format::{Moment, Record, Report, Stamp};
+pub(crate) use self::format::{Moment, RateField, Record, Report, Stamp};
 use self::servers::Connection;
 use crate::quorum::Counts;
 
@@ -24,6 +25,10 @@ const RENEW_EVERY: Duration = Duration::from_secs(3);
 
 static REPORT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("report.lua")));
 static REPLACE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("replace.lua")));
+static SHARE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("share.lua")));
+
+/// Shares and demands are stored as whole numbers of these parts of a rate.
+const PARTS: f64 = 1e6;
 
 /// The `redis` crate's own would load itself on every node of a cluster, and fail while any is down.
 struct Script {
@@ -71,6 +76,12 @@ pub(crate) struct Row {
     pub(crate) order: Stored,
     /// `None` if they cannot be read.
     pub(crate) counts: Option<Counts>,
+}
+
+/// What an instance wants of one rate, and what it has, as shares of the whole.
+pub(crate) struct Bid {
+    pub(crate) demand: f64,
+    pub(crate) held: Option<f64>,
 }
 
 /// An override's field. One that cannot be read counts as missing.
@@ -175,6 +186,20 @@ impl Store {
                 (Some(report.clone().into_bytes()), Instant::now() + RENEW_EVERY);
         }
         Ok(())
+    }
+
+    /// Returns this instance's new share of each rate.
+    pub(crate) async fn share(
+        &mut self,
+        bids: &[(&RateField, Bid)],
+    ) -> Result<Vec<f64>, StoreError> {
+        let parts = |share: f64| (share.min(PARTS) * PARTS).round().to_string();
+        let bids = bids.iter().flat_map(|(RateField(field), Bid { demand, held })| {
+            [field.clone(), parts(*demand), held.map(parts).unwrap_or_default()]
+        });
+        let arguments = (self.instance.clone(), bids.collect::<Vec<_>>());
+        let shares: Vec<u32> = self.run(&SHARE, arguments).await?;
+        Ok(shares.into_iter().map(|share| f64::from(share) / PARTS).collect())
     }
 
     /// An empty `report` leaves the stored one.

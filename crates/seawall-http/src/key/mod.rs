@@ -1,6 +1,6 @@
 //! Ready-made keys for a [`Keyed`](seawall_core::Keyed), read from HTTP requests.
 //!
-//! Each key is a `String` of at most [`MAX_KEY_BYTES`]. A request whose key is missing, empty,
+//! Each key but the [client's address](client_address) is a `String` of at most [`MAX_KEY_BYTES`]. A request whose key is missing, empty,
 //! longer or not text goes to the overflow, whose handle is made for the key `"(overflow)"`.
 //!
 //! ```
@@ -11,8 +11,12 @@
 //! # takes(tenant);
 //! ```
 
+mod address;
+
 use http::{HeaderMap, HeaderName, Request, header::HOST, uri::Authority};
 use seawall_core::KeyOf;
+
+pub use self::address::{ClientAddress, client_address};
 
 /// Room for any host name with its port, and little enough to keep for thousands of keys.
 pub const MAX_KEY_BYTES: usize = 260;

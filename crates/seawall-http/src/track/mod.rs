@@ -105,12 +105,20 @@ macro_rules! follows_bodies {
             self.rules.track(response, head, permit)
         }
 
-        fn label(
+        fn label<L: Clone + Send + Sync + 'static>(
             &self,
             response: &mut $response,
-            attempts: impl FnOnce() -> seawall_core::Attempts,
+            label: impl FnOnce() -> L,
         ) {
-            response.extensions_mut().insert(attempts());
+            response.extensions_mut().insert(label());
+        }
+
+        fn notice(
+            &self,
+            response: &$response,
+            verdict: &mut seawall_core::Verdict,
+        ) -> Option<seawall_core::internal::Notice> {
+            Some(crate::rates::notice(response.status(), response.headers(), verdict))
         }
 
         fn degrade(&self, response: &mut $response, degraded: seawall_core::Degraded) {

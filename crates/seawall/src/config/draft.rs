@@ -8,7 +8,8 @@ use super::table::Table;
 use super::values::Limit;
 use crate::downstream::{CallSettings, Settings};
 use crate::inbound::ClientLimits;
-use crate::{Hedge, Retries};
+use crate::meter::RateSettings;
+use crate::{Hedge, Rate, Retries};
 
 /// Every key has one field here, which it can set whatever the other keys say.
 pub(super) struct Draft {
@@ -22,6 +23,10 @@ pub(super) struct Draft {
     pub(super) has_hedge: bool,
     pub(super) hedge: Hedge,
     pub(super) has_queue: bool,
+    /// The bursts of its two rates are the next two fields.
+    pub(super) rates: RateSettings,
+    pub(super) rate_burst: Option<u64>,
+    pub(super) cost_burst: Option<u64>,
     pub(super) shadow: bool,
     pub(super) breaker: BreakerSettings,
     /// Only an inbound has these.
@@ -36,7 +41,7 @@ impl Default for Draft {
 
 impl Draft {
     /// One for tables to change. It has no `limit` or `pool` until one of them gives it.
-    pub(super) fn new(&Settings { call, breaker, sizing, shadow }: &Settings) -> Self {
+    pub(super) fn new(&Settings { call, breaker, sizing, rates, shadow }: &Settings) -> Self {
         Self {
             limit: None,
             bounds: if let Sizing::Adaptive(bounds) = sizing { bounds } else { Bounds::default() },
@@ -47,6 +52,9 @@ impl Draft {
             has_hedge: call.hedge.is_some(),
             hedge: call.hedge.unwrap_or_default(),
             has_queue: true,
+            rates,
+            rate_burst: rates.calls.and_then(Rate::given_burst),
+            cost_burst: rates.cost.and_then(Rate::given_burst),
             shadow,
             breaker,
             clients: ClientLimits::default(),
@@ -94,6 +102,7 @@ impl Draft {
         if !self.has_hedge {
             self.hedge = Hedge::new();
         }
+        self.reconcile_bursts(&has)?;
         let trip = &mut self.breaker.trip;
         if trip.failure_rate.is_none() {
             let needs_rate = "left out unless there is a `failure_rate`";
@@ -121,6 +130,25 @@ impl Draft {
             }
             (Some(_), Some(_)) => Ok(()),
         }
+    }
+
+    pub(super) fn reconcile_bursts(
+        &mut self,
+        has: impl Fn(&str) -> bool,
+    ) -> Result<(), ConfigError> {
+        for (rate, burst, key, needs) in [
+            (self.rates.calls, &mut self.rate_burst, "rate_burst", "rate"),
+            (self.rates.cost, &mut self.cost_burst, "cost_burst", "cost_rate"),
+        ] {
+            if let Some(burst) = burst.take_if(|_| rate.is_none()).filter(|_| has(key)) {
+                return Err(ConfigError::new(
+                    key,
+                    burst,
+                    format!("left out unless there is a `{needs}`"),
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses an adaptive limit's bounds in a table whose limit turns out to be fixed.
@@ -171,6 +199,15 @@ impl Draft {
             hedge: self.has_hedge.then_some(self.hedge),
             ..self.call
         };
-        Ok(Settings { call, breaker: self.breaker, sizing, shadow: self.shadow })
+        let with = |rate: Rate, burst: Option<u64>| {
+            let rate = Rate::per(rate.count(), rate.period());
+            burst.map_or(rate, |burst| rate.burst(burst))
+        };
+        let rates = RateSettings {
+            calls: self.rates.calls.map(|rate| with(rate, self.rate_burst)),
+            cost: self.rates.cost.map(|rate| with(rate, self.cost_burst)),
+            ..self.rates
+        };
+        Ok(Settings { call, breaker: self.breaker, sizing, rates, shadow: self.shadow })
     }
 }

@@ -28,6 +28,7 @@ impl InboundTable {
     pub(super) fn resolve(&self, before: &InboundSettings) -> Result<InboundSettings, ConfigError> {
         let mut draft = Draft { clients: before.clients, ..Draft::new(&before.pipeline) };
         self.0.apply_to(&mut draft);
+        draft.reconcile_bursts(|key| self.0.has(key))?;
         if !draft.has_queue {
             draft.call.queue = QueueLimits::default();
         }

@@ -8,7 +8,7 @@ use seawall_breaker::Window;
 use super::draft::Draft;
 use super::table::{Key, Keys};
 use super::values::{Form, Limit, Mode, Name, OrOff, Share, Time, Timer, Unset};
-use crate::Retries;
+use crate::{Rate, Retries};
 
 macro_rules! keys {
     ($($name:literal => $key:expr,)+) => {
@@ -29,6 +29,12 @@ const QUEUE: Key = value!(bool, has_queue).listed_inline().or_table(keys! {
     "length" => value!(usize, call.queue.length),
     "wait" => value!(Time, call.queue.wait),
 });
+
+const RATE: Key = value!(OrOff<Rate>, rates.calls).listed_if(|draft| draft.rates.calls.is_some());
+const RATE_BURST: Key =
+    value!(OrOff<u64>, rate_burst).listed_if(|draft| draft.rate_burst.is_some());
+const FLEET_SHARE: Key =
+    value!(OrOff<Share>, rates.fleet_share).listed_if(|draft| draft.rates.fleet_share.is_some());
 
 pub(super) static DOWNSTREAM: Keys = keys! {
     "limit" => value!(Unset<Limit>, limit),
@@ -77,6 +83,12 @@ pub(super) static DOWNSTREAM: Keys = keys! {
         "extra_load" => value!(Share, hedge.extra_load),
         "after" => value!(OrOff<Time>, hedge.after),
     }),
+    "rate" => RATE,
+    "rate_burst" => RATE_BURST,
+    "cost_rate" => value!(OrOff<Rate>, rates.cost).listed_if(|draft| draft.rates.cost.is_some()),
+    "cost_burst" => value!(OrOff<u64>, cost_burst).listed_if(|draft| draft.cost_burst.is_some()),
+    "follow_rate_headers" => value!(bool, rates.follows_headers).listed_if(|draft| draft.rates.follows_headers),
+    "fleet_share" => FLEET_SHARE,
 };
 
 pub(super) static INBOUND: Keys = keys! {
@@ -89,4 +101,7 @@ pub(super) static INBOUND: Keys = keys! {
     "max_uploads" => value!(usize, clients.uploads),
     "max_streams" => value!(usize, clients.streams),
     "mode" => value!(Mode, shadow),
+    "rate" => RATE,
+    "rate_burst" => RATE_BURST,
+    "fleet_share" => FLEET_SHARE,
 };

@@ -24,7 +24,6 @@ use self::error::Source;
 pub(crate) use self::inbound::InboundTable;
 pub(crate) use self::pool::PoolTable;
 pub(crate) use self::table::Listing;
-pub use self::values::parse_time;
 pub(crate) use self::values::table_name;
 use crate::downstream::Settings;
 use crate::inbound::InboundSettings;

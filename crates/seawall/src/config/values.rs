@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use seawall_breaker::Window;
+use seawall_core::internal::parse_time;
+use seawall_ratelimit::Rate;
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
 const OFF: &str = r#""off""#;
@@ -78,15 +80,6 @@ impl Form for Time {
             _ => quoted(&humantime::format_duration(time).to_string()),
         })
     }
-}
-
-/// A time with its unit, such as `500ms`.
-pub fn parse_time(text: &str) -> Option<Duration> {
-    // `humantime` panics on a time of exactly 2⁶⁴ s, which text within these bounds cannot add up to.
-    let longest_number =
-        text.split(|it: char| !it.is_ascii_digit() && !it.is_whitespace()).map(str::len).max();
-    let is_short = text.len() <= 64 && longest_number <= Some(10);
-    is_short.then(|| humantime::parse_duration(&text.to_lowercase()).ok())?
 }
 
 /// A time after which something happens. One that is `"off"` never does.
@@ -183,6 +176,28 @@ impl Form for Window {
             Self::Time(length) => Time::write(length),
             _ => None,
         }
+    }
+}
+
+/// Its burst is a key of its own.
+impl Form for Rate {
+    type Value = Self;
+
+    const HINT: &str = r#"a whole number and a time, in quotes, such as "500/min" or "20 per 5s""#;
+
+    fn read(text: &str) -> Option<Self> {
+        let (count, period) = text.split_once('/').or(text.split_once("per"))?;
+        let period = parse_time(period.trim()).or(parse_time(&format!("1{}", period.trim())))?;
+        Some(Self::per(count.trim().replace('_', "").parse().ok()?, period))
+    }
+
+    fn write(rate: &Self) -> Option<String> {
+        let period = match humantime::format_duration(rate.period()).to_string().as_str() {
+            "1s" => "s".to_owned(),
+            "1m" => "min".to_owned(),
+            period => period.to_owned(),
+        };
+        Some(quoted(&format!("{}/{period}", rate.count())))
     }
 }
 

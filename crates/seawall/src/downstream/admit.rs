@@ -2,11 +2,12 @@
 //!
 //! 1. Neither its deadline nor its scope's may have passed.
 //! 2. The breaker must not be open, so that nobody queues for a dependency that is known to be sick.
-//! 3. It takes the bulkhead's permit, or waits for one.
+//! 3. It takes the bulkhead's permit, or waits for one. If there is a rate, it [waits for that](super::pace) first.
 //! 4. It takes the breaker's permit, as it is sent.
 //!
-//! The first three begin when the attempt is made. The last waits until it is polled, and so do the
-//! timeout and the stopwatches: time in the queue, or in a future that nobody awaits, is not held against the dependency.
+//! The first three begin when the attempt is made, unless there is a rate. The last waits until it is polled,
+//! and so do the timeout and the stopwatches: time in the queue, or in a future that nobody awaits, is not held
+//! against the dependency.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -18,9 +19,11 @@ use seawall_core::{Priority, Rejected};
 use tokio::time::Instant;
 
 use super::Parts;
+use super::pace::Pacing;
 use super::sent::Sent;
 use super::settings::Terms;
 use super::settle::Permits;
+use crate::endpoints::Roster;
 
 /// A long queue hands every permit to the waiter with the least time left. If that is too little,
 /// no attempt succeeds and none is judged. So once a [short](Terms::is_short) attempt has timed out,
@@ -38,6 +41,8 @@ pub(super) enum Admitting {
     Queued(Pin<Box<Waiter>>),
     /// It would be rejected, but the scope that it is first polled in may change that.
     Undecided,
+    /// Its downstream has a rate, so it takes steps 1 to 3 as it is polled.
+    Paced(Pacing),
     /// It needs only the breaker's permit.
     Ready(Slot),
     /// Only shadow mode lets it through. It would not have been sent, so nobody hears how it goes.
@@ -49,29 +54,46 @@ impl Admitting {
     /// Steps 1 to 3.
     #[inline(always)]
     pub(super) fn start(parts: &Parts, terms: &Terms) -> Self {
-        let (circuit, bulkhead) = (parts.circuit(), &parts.bulkhead);
-        let time_left = || terms.within(Duration::MAX, Instant::now());
+        if parts.rates.meter().is_some() {
+            return Self::Paced(Pacing::default());
+        }
+        match Self::if_stopped(parts, terms) {
+            Some(stopped) => stopped,
+            None => Self::enter(parts, terms, terms.deadline),
+        }
+    }
 
+    /// Steps 1 and 2.
+    #[inline(always)]
+    pub(super) fn if_stopped(parts: &Parts, terms: &Terms) -> Option<Self> {
         if (terms.deadline.is_some() || terms.scope.deadline().is_some())
             && let Some(late) = Self::if_late(parts, terms)
         {
-            return late;
+            return Some(late);
         }
-
+        let circuit = parts.circuit();
         if !circuit.rules_admit() {
             if !circuit.is_shadowing() {
-                return Self::Rejected(circuit.refuse());
+                return Some(Self::Rejected(circuit.refuse()));
             }
             // Otherwise it must still pass the bulkhead, and the breaker counts it in step 4.
-            if bulkhead.is_shadowing() {
-                return circuit.turn_away().map_or_else(Self::Rejected, |()| Self::Shadowed);
+            if parts.bulkhead.is_shadowing() {
+                return Some(circuit.turn_away().map_or_else(Self::Rejected, |()| Self::Shadowed));
             }
         }
+        None
+    }
 
+    /// Step 3, with no wait beyond `until`.
+    #[inline(always)]
+    pub(super) fn enter(parts: &Parts, terms: &Terms, until: Option<Instant>) -> Self {
+        let (circuit, bulkhead) = (parts.circuit(), &parts.bulkhead);
         let queue = || {
             let QueueLimits { length, wait } = parts.queue(terms.scope.rank());
-            let wait = terms.deadline.map_or(wait, |_| wait.min(time_left()));
-            QueueLimits { length, wait }
+            QueueLimits {
+                length,
+                wait: until.map_or(wait, |until| wait.min(until - Instant::now())),
+            }
         };
         match bulkhead.enter(&terms.scope, terms.asking, queue) {
             Admission::Admitted(Slot::WouldBeRejected) if circuit.is_shadowing() => Self::Shadowed,
@@ -115,7 +137,7 @@ impl Admitting {
     pub(super) fn poll(
         &mut self,
         permits: &mut Permits,
-        terms: &mut Terms,
+        (terms, roster): (&mut Terms, Option<&Roster>),
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
         if std::mem::replace(&mut terms.asking, Asking::Finally) == Asking::Early {
@@ -126,7 +148,9 @@ impl Admitting {
         }
         loop {
             let admitted = match self {
-                Self::Ready(_) | Self::Shadowed => self.finish(permits, terms),
+                Self::Ready(_) | Self::Shadowed => Self::finish(permits, terms, false),
+                Self::Paced(pacing) => ready!(pacing.poll(permits, (terms, roster), cx))
+                    .and_then(|()| Self::finish(permits, terms, pacing.has_waited())),
                 // Calls that were made together with it may since have taken the breaker's trials.
                 Self::Joined(waiter) => {
                     let (circuit, waiter) = (permits.downstream.0.circuit(), waiter.take());
@@ -136,7 +160,7 @@ impl Admitting {
                 }
                 Self::Queued(waiter) => ready!(waiter.as_mut().poll(cx)).and_then(|slot| {
                     permits.slot = Some(slot);
-                    self.finish(permits, terms)
+                    Self::finish(permits, terms, true)
                 }),
                 Self::Undecided => unreachable!("only a call that has not been polled is"),
                 Self::Rejected(rejected) => return poll_yield(cx).map(|()| Err(rejected.clone())),
@@ -148,11 +172,10 @@ impl Admitting {
     }
 
     #[inline(always)]
-    fn finish(&self, permits: &mut Permits, terms: &Terms) -> Result<(), Rejected> {
+    fn finish(permits: &mut Permits, terms: &Terms, has_waited: bool) -> Result<(), Rejected> {
         let (parts, now) = (&*permits.downstream.0, Instant::now());
         let time = terms.within(terms.usual_time, now);
         let is_short = terms.is_short(time);
-        let has_waited = matches!(self, Self::Queued(_));
         if time.is_zero() || terms.scope.deadline().is_some_and(|deadline| deadline <= now) {
             return Err(parts.too_late(terms));
         }
@@ -170,7 +193,7 @@ impl Admitting {
 }
 
 impl Parts {
-    fn queue(&self, priority: Priority) -> QueueLimits {
+    pub(super) fn queue(&self, priority: Priority) -> QueueLimits {
         let queue = self.settings.get().queue;
         if queue != QueueLimits::default() || priority < Priority::High {
             return queue;

@@ -8,7 +8,7 @@ use pin_project::pin_project;
 use seawall_breaker::State;
 use seawall_core::internal::{Gate, Hold, Watched, on_panic};
 use seawall_core::protocol::{Judges, TimesOut};
-use seawall_core::{Outcome, Rejected, Verdict};
+use seawall_core::{Charge, Outcome, Rejected, Verdict};
 use tokio::time::Instant;
 use tower::retry::budget::Budget;
 
@@ -17,6 +17,7 @@ use super::admit::Admitting;
 use super::send::{Sending, Stamper};
 use super::settings::Terms;
 use super::settle::Permits;
+use crate::endpoints::Roster;
 
 /// It is not an enum of states, so that `F` is never moved from one to the next.
 #[pin_project]
@@ -47,18 +48,37 @@ impl<F> Attempt<F> {
     }
 
     /// One to send beside another. It never waits, and never takes a breaker's trial.
-    pub(super) fn hedge(downstream: &Downstream, terms: Terms) -> Option<Self> {
+    pub(super) fn hedge(
+        downstream: &Downstream,
+        terms: Terms,
+        roster: Option<&Roster>,
+    ) -> Option<Self> {
         let parts = &*downstream.0;
         let is_in_time = terms.end().is_none_or(|end| Instant::now() < end);
         let is_closed = || parts.circuit().is_clear() || parts.breaker.state() == State::Closed;
         if !(is_in_time && is_closed() && parts.hedging.budget.withdraw()) {
             return None;
         }
-        let Some(slot) = parts.bulkhead.try_enter() else {
+        let hedge = parts.bulkhead.try_enter().and_then(|slot| {
+            let mut hedge =
+                Self::new(downstream.clone(), Admitting::Ready(slot), terms, None, None);
+            hedge.permits.pay(&terms, &terms.ask(None, roster)).then_some(hedge)
+        });
+        if hedge.is_none() {
             parts.hedging.budget.settle(false);
-            return None;
-        };
-        Some(Self::new(downstream.clone(), Admitting::Ready(slot), terms, None, None))
+        }
+        hedge
+    }
+
+    /// One that has been refused before it could ask.
+    #[cfg(feature = "http")]
+    pub(super) fn refused(
+        downstream: Downstream,
+        terms: Terms,
+        request: Watched,
+        rejected: Rejected,
+    ) -> Self {
+        Self::new(downstream, Admitting::Rejected(rejected), terms, Some(request), None)
     }
 
     #[inline(always)]
@@ -105,6 +125,10 @@ impl<F> Attempt<F> {
         self.permits.visit.as_ref().map(|visit| Arc::clone(visit.name()))
     }
 
+    pub(super) fn charge(&self) -> Option<Charge> {
+        self.permits.bill.as_ref()?.charge.clone()
+    }
+
     /// Gives it the work that `make` returns. That is the dependency's code.
     pub(super) fn load(
         self: Pin<&mut Self>,
@@ -121,15 +145,16 @@ impl<F> Attempt<F> {
         this.permits.finish(Outcome::Cancelled.into());
     }
 
-    /// Waits until it may be sent. `poll` does this by itself.
+    /// Waits until it may be sent, to one of `roster`'s endpoints if it has a choice. `poll` does this by itself.
     #[inline(always)]
     pub(super) fn poll_admission(
         self: Pin<&mut Self>,
+        roster: Option<&Roster>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
         let this = self.project();
         let Some(admitting) = this.admitting else { return Poll::Ready(Ok(())) };
-        let admitted = ready!(admitting.poll(this.permits, this.terms, cx));
+        let admitted = ready!(admitting.poll(this.permits, (this.terms, roster), cx));
         *this.admitting = None;
         Poll::Ready(admitted)
     }
@@ -158,7 +183,7 @@ impl<F> Attempt<F> {
     where
         P: TimesOut<T, E>,
     {
-        if let Err(rejected) = ready!(self.as_mut().poll_admission(cx)) {
+        if let Err(rejected) = ready!(self.as_mut().poll_admission(None, cx)) {
             return Poll::Ready(self.reject(protocol, rejected));
         }
         let this = self.project();
@@ -176,6 +201,9 @@ impl<F> Attempt<F> {
 
         // The permits are freed even if the user's classifier panics.
         *this.verdict = on_panic(|| protocol.verdict(&result), || permits.release());
+        if permits.is_metered {
+            permits.hear(protocol, &mut result, this.verdict);
+        }
         Poll::Ready(permits.settle(protocol, result, *this.verdict))
     }
 

@@ -9,7 +9,8 @@ use seawall_core::ConfigError;
 
 use super::settings::DEFAULT_LIMIT;
 use super::{CallSettings, Downstream, Latencies, Parts, Settings};
-use crate::{Hedge, Retries};
+use crate::meter::RateSettings;
+use crate::{Hedge, Rate, Retries};
 
 /// Builds a [`Downstream`]. Whatever is not set keeps its default.
 #[derive(Clone, Debug)]
@@ -20,13 +21,15 @@ pub struct DownstreamBuilder {
     breaker: CircuitBreakerBuilder,
     limit: Option<usize>,
     bulkhead: Option<Bulkhead>,
+    rates: RateSettings,
     shadow: bool,
 }
 
 impl DownstreamBuilder {
     pub(super) fn new(name: String) -> Self {
         let (breaker, call) = (CircuitBreaker::builder(&name), Settings::default().call);
-        Self { name: name.into(), call, breaker, limit: None, bulkhead: None, shadow: false }
+        let (name, rates) = (name.into(), RateSettings::default());
+        Self { name, call, breaker, limit: None, bulkhead: None, rates, shadow: false }
     }
 
     /// The most calls in flight. Default: 100.
@@ -41,8 +44,9 @@ impl DownstreamBuilder {
         self
     }
 
-    /// Lets up to `length` calls wait for a permit, each for up to `wait`. Default: none wait, but
-    /// for calls of high [`Priority`](crate::Priority), up to a tenth of the limit, for 100 ms.
+    /// Lets up to `length` calls wait for a permit, and as many for rate, each for up to `wait` in all.
+    /// Default: none wait, but for calls of high [`Priority`](crate::Priority), up to a tenth of the limit,
+    /// for 100 ms.
     pub fn queue(mut self, length: usize, wait: Duration) -> Self {
         self.call.queue = QueueLimits { length, wait };
         self
@@ -101,6 +105,34 @@ impl DownstreamBuilder {
         self
     }
 
+    /// The most attempts to send, retries and hedges included. One more waits in the [`queue`](Self::queue),
+    /// or is rejected. Default: no bound.
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.rates.calls = Some(rate);
+        self
+    }
+
+    /// The same for what attempts [`cost`](crate::DownstreamLayer::cost), such as tokens or bytes.
+    pub fn cost_rate(mut self, rate: Rate) -> Self {
+        self.rates.cost = Some(rate);
+        self
+    }
+
+    /// Whether to send no more than the provider's headers say is left. A 429 then pauses every call until
+    /// the reset, and is not held against the provider. Default: no.
+    pub fn follow_rate_headers(mut self, follow: bool) -> Self {
+        self.rates.follows_headers = follow;
+        self
+    }
+
+    /// Makes [`rate`](Self::rate) and [`cost_rate`](Self::cost_rate) those of a whole fleet, which
+    /// `seawall-fleet` divides by demand. This instance uses `share` of them, from 0 to 1, until it first
+    /// reaches the store. Default: each instance has them to itself.
+    pub fn fleet_share(mut self, share: f64) -> Self {
+        self.rates.fleet_share = Some(share);
+        self
+    }
+
     /// Whether to start in [shadow mode](Downstream::set_shadow). Default: no.
     pub fn shadow(mut self, shadow: bool) -> Self {
         self.shadow = shadow;
@@ -146,6 +178,7 @@ impl DownstreamBuilder {
             call: self.call,
             breaker: BreakerSettings::of(&self.breaker),
             sizing: self.bulkhead.as_ref().map_or(own, Sizing::of),
+            rates: self.rates,
             shadow: self.shadow,
         };
         settings.check().map(|()| settings)
@@ -163,6 +196,7 @@ impl DownstreamBuilder {
             Latencies::new(),
             Arc::default(),
         );
+        parts.rates.configure(&parts.name, settings.rates);
         let downstream = Downstream(Arc::new(parts));
         if settings.shadow {
             downstream.set_shadow(true);

@@ -21,7 +21,7 @@ use super::send::Stamper;
 use super::settle::Permits;
 use super::{CallSettings, Downstream};
 use crate::Retries;
-use crate::endpoints::Route;
+use crate::endpoints::{Roster, Route};
 use crate::retry::{Replay, ReplayByProtocol, Spare};
 
 /// A call through a [`DownstreamService`](super::DownstreamService) or a
@@ -90,6 +90,7 @@ where
                 settings.terms(Asking::Early)
             }
         };
+        let terms = downstream.0.at_cost(terms, replay.cost(&request));
         let watched = replay.watch(protocol, &mut request);
         let (work, protocol) = (Dispatch::new(service.clone(), request), protocol.clone());
         Self {
@@ -114,6 +115,7 @@ where
         if settings.retries.is_some() {
             parts.budget.deposit();
         }
+        let terms = parts.at_cost(settings.terms(Asking::Early), replay.cost(&request));
         let hedge = settings.hedge.filter(|_| replay.may_race(protocol, &request));
         let hedge_after = hedge.and_then(|hedge| parts.hedging.begin(&hedge, &parts.latencies));
         let (retries, is_marked) =
@@ -127,7 +129,7 @@ where
             driver: Driver::new(settings.retries, hedge_after),
             requests: Requests { target, replay, original, spare, retries, is_marked },
         });
-        let attempt = Attempt::start(downstream, settings.terms(Asking::Early), None, None);
+        let attempt = Attempt::start(downstream, terms, None, None);
         Self { attempt, more: Some(more), protocol: protocol.clone() }
     }
 
@@ -135,11 +137,15 @@ where
     pub async fn with_attempts(self) -> (Result<P::Response, P::Error>, Attempts) {
         let mut call = pin!(self);
         poll_fn(|cx| {
-            let this = call.as_mut().project();
+            let mut this = call.as_mut().project();
             let Some(more) = this.more else {
-                let result = ready!(poll_once::<_, _, _, C>(this.attempt, this.protocol, cx));
+                let result =
+                    ready!(poll_once::<_, _, _, C>(this.attempt.as_mut(), this.protocol, cx));
                 let was_sent = this.protocol.rejection(&result).is_none();
-                return Poll::Ready((result, Attempts::new(was_sent.into(), None)));
+                return Poll::Ready((
+                    result,
+                    Attempts::new(was_sent.into(), None, this.attempt.charge()),
+                ));
             };
             more.poll(this.attempt, this.protocol, cx)
                 .map(|result| (result, more.driver.attempts()))
@@ -237,8 +243,10 @@ impl<S: Service<Req> + Clone, Req, P, C: Replay<P, Req>> Source<P> for Requests<
             Target::One(service) => service.clone(),
             Target::Many(route) => {
                 let parts = &*permits.downstream.0;
-                let (service, visit) =
-                    route.choose(purpose, parts.patience()).ok_or_else(|| parts.no_endpoint())?;
+                let need = permits.bill.as_ref().and_then(|bill| bill.need);
+                let chosen = route.choose(purpose, need, parts.patience());
+                let (service, visit) = chosen.ok_or_else(|| parts.no_endpoint())?;
+                permits.bill.iter_mut().for_each(|bill| bill.address(visit.provider()));
                 permits.visit = Some(Box::new(visit));
                 service
             }
@@ -251,11 +259,19 @@ impl<S: Service<Req> + Clone, Req, P, C: Replay<P, Req>> Source<P> for Requests<
     #[inline(always)]
     fn poll(
         protocol: &P,
-        work: Pin<&mut Self::Work>,
+        mut work: Pin<&mut Self::Work>,
         cx: &mut Context<'_>,
-        stamper: Stamper<'_>,
+        mut stamper: Stamper<'_>,
     ) -> Poll<Result<S::Response, S::Error>> {
-        work.poll(cx, |request| C::stamp(protocol, request, || stamper.stamp()))
+        let polled = work.as_mut().poll(cx, |it| C::stamp(protocol, it, || stamper.stamp()));
+        if work.is_waiting() {
+            stamper.hold_back();
+        }
+        polled
+    }
+
+    fn roster(&self) -> Option<&Roster> {
+        if let Target::Many(route) = &self.target { Some(route.roster()) } else { None }
     }
 
     fn can_repeat(&self, was_sent: bool) -> bool {

@@ -42,7 +42,8 @@ impl Downstream {
         P: TimesOut<T, E>,
     {
         let (downstream, closure) = (Some(self.clone()), Closure(attempt));
-        CallFuture { attempt: None, driver: None, downstream, closure, protocol, may_race: false }
+        let (attempt, driver, cost) = (None, None, None);
+        CallFuture { attempt, driver, downstream, closure, protocol, cost, may_race: false }
     }
 
     /// As [`call`](Self::call), for work that is also safe to do twice at once, such as a read. If the
@@ -72,12 +73,18 @@ pub struct CallFuture<M, F, P: seawall_core::Protocol, R> {
     downstream: Option<Downstream>,
     closure: Closure<M>,
     protocol: P,
+    cost: Option<u64>,
     may_race: bool,
 }
 
 seawall_core::__debug_by_name!(CallFuture<M, F, P: seawall_core::Protocol, R>);
 
 impl<M, F, P: seawall_core::Protocol, R> CallFuture<M, F, P, R> {
+    /// What each attempt is charged against the [`cost_rate`](crate::DownstreamBuilder::cost_rate).
+    pub fn cost(self, cost: u64) -> Self {
+        Self { cost: Some(cost), ..self }
+    }
+
     /// Gives its result together with how many attempts it took.
     pub async fn with_attempts(self) -> (<Self as Future>::Output, Attempts)
     where
@@ -110,12 +117,8 @@ where
             let hedge = settings.hedge.filter(|_| *this.may_race);
             let hedge_after = hedge.and_then(|hedge| parts.hedging.begin(&hedge, &parts.latencies));
             *this.driver = Some(Driver::new(settings.retries, hedge_after));
-            this.attempt.set(Some(Attempt::start(
-                downstream,
-                settings.terms(Asking::Finally),
-                None,
-                None,
-            )));
+            let terms = parts.at_cost(settings.terms(Asking::Finally), *this.cost);
+            this.attempt.set(Some(Attempt::start(downstream, terms, None, None)));
         }
         let (attempt, driver) =
             this.attempt.as_pin_mut().zip(this.driver.as_mut()).expect("polled after a panic");

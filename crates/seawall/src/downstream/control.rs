@@ -9,19 +9,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_breaker::internal::Change;
-use seawall_breaker::{Cause, CircuitBreaker, Override};
+use seawall_breaker::{CircuitBreaker, Override};
 use seawall_bulkhead::internal::{Client, Sizing};
 use seawall_core::internal::{deadline_after, defer_wakes};
-use seawall_core::{KeyOf, Keyed};
+use seawall_core::{ConfigError, KeyOf, Keyed};
 use tokio::time::Instant;
 
 use super::key_list::KeyList;
 use super::{Downstream, Parts, Settings};
-use crate::FleetView;
+use crate::Rate;
+use crate::meter::RateSettings;
 
 #[derive(Default)]
 pub(super) struct Control {
-    last_override: Option<OverrideChange>,
+    pub(super) last_override: Option<OverrideChange>,
     /// The breaker's period while it is under its parent's override, which a new key would get too.
     pub(super) inherited_period: Option<u32>,
     pub(super) keys: KeyList,
@@ -39,7 +40,7 @@ pub struct OverrideChange {
 }
 
 impl OverrideChange {
-    fn after(last: Option<Self>, hold: Option<(Override, Duration)>) -> Self {
+    pub(super) fn after(last: Option<Self>, hold: Option<(Override, Duration)>) -> Self {
         let (number, at) = (last.map_or(0, |last| last.number + 1), Instant::now());
         Self { number, at, hold: hold.map(|(state, time)| (state, deadline_after(at, time))) }
     }
@@ -53,17 +54,18 @@ impl OverrideChange {
 }
 
 /// What a downstream passes on to its keys.
-enum Update {
+pub(super) enum Update {
     #[cfg(feature = "config")]
     Settings(Box<Settings>, Arc<super::CallSettings>),
+    Rates(RateSettings),
     Shadow(bool),
     Override(OverrideChange),
 }
 
 impl Downstream {
     /// A downstream for each key, such as each host, with this one's settings and override. They
-    /// follow this one through reloads, and are named `name/key`. The limit is for each key. In
-    /// a pool each is a guest, which borrows shared permits and has no use of a floor.
+    /// follow this one through reloads, and are named `name/key`. The limit and the rates are for
+    /// each key. In a pool each is a guest, which borrows shared permits and has no use of a floor.
     ///
     /// Each call of this makes downstreams of its own. To have two clients share a key's limit and
     /// breaker, clone the [`Keyed`].
@@ -90,7 +92,7 @@ impl Downstream {
         keys.into_iter().map(|key| (key.name, key.downstream)).collect()
     }
 
-    /// In shadow mode the breaker and the limit count what they would have rejected, and admit it.
+    /// In shadow mode the breaker, the limit and the rates count what they would have rejected, and admit it.
     /// The timeout and overrides still apply.
     ///
     /// This reaches every [key](Self::per_key), and plain layers that are built from its breaker. It
@@ -98,6 +100,41 @@ impl Downstream {
     /// other shares that. It lasts until a registry next applies a config.
     pub fn set_shadow(&self, shadow: bool) {
         self.update(|_| Some(Update::Shadow(shadow)));
+    }
+
+    /// Changes its [`rate`](crate::DownstreamBuilder::rate) and that of every [key](Self::per_key), or with
+    /// `None` removes it. A bucket that was half full stays half full. This lasts until a registry next applies a config.
+    ///
+    /// # Errors
+    ///
+    /// If the rate or its burst is zero.
+    pub fn set_rate(&self, rate: impl Into<Option<Rate>>) -> Result<(), ConfigError> {
+        let calls = rate.into();
+        self.change_rates(|rates| RateSettings { calls, ..rates })
+    }
+
+    /// The same for its [`cost_rate`](crate::DownstreamBuilder::cost_rate).
+    ///
+    /// # Errors
+    ///
+    /// If the rate or its burst is zero.
+    pub fn set_cost_rate(&self, rate: impl Into<Option<Rate>>) -> Result<(), ConfigError> {
+        let cost = rate.into();
+        self.change_rates(|rates| RateSettings { cost, ..rates })
+    }
+
+    fn change_rates(
+        &self,
+        change: impl Fn(RateSettings) -> RateSettings,
+    ) -> Result<(), ConfigError> {
+        change(RateSettings::default()).check()?;
+        self.update(|_| Some(Update::Rates(change(self.0.rates.settings()))));
+        Ok(())
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn is_rate_shadowing(&self) -> bool {
+        self.0.rates.is_shadowing()
     }
 
     /// Holds its breaker, and that of every [key](Self::per_key), open or closed for `time`.
@@ -118,6 +155,7 @@ impl Downstream {
             call: **self.0.settings.get(),
             breaker,
             sizing: Sizing::of(self.bulkhead()),
+            rates: self.0.rates.settings(),
             shadow,
         }
     }
@@ -142,7 +180,7 @@ impl Downstream {
     }
 
     /// Makes the update that `decide` returns, if any, here and in every key.
-    fn update(&self, decide: impl FnOnce(&mut Control) -> Option<Update>) {
+    pub(super) fn update(&self, decide: impl FnOnce(&mut Control) -> Option<Update>) {
         let mut keys = Vec::new();
         defer_wakes(|| {
             let mut control = self.0.control.lock();
@@ -161,7 +199,7 @@ impl Downstream {
 
     fn add_key(&self, key: String, control: &mut Control) -> Arc<Parts> {
         let name: Arc<str> = format!("{}/{key}", self.name()).into();
-        let Settings { breaker, sizing, shadow, .. } = self.settings();
+        let Settings { breaker, sizing, rates, shadow, .. } = self.settings();
         let breaker = breaker.build(Arc::clone(&name), CircuitBreaker::builder(""));
         let bulkhead = Client::new(sizing.build_beside(self.bulkhead(), &name));
         let (settings, latencies) =
@@ -175,8 +213,11 @@ impl Downstream {
             Arc::clone(&self.0.warned),
         ));
 
-        let inherited =
-            [shadow.then_some(Update::Shadow(true)), control.last_override.map(Update::Override)];
+        let inherited = [
+            Some(Update::Rates(rates)),
+            shadow.then_some(Update::Shadow(true)),
+            control.last_override.map(Update::Override),
+        ];
         for update in inherited.iter().flatten() {
             made.apply(update, &mut made.control.lock(), true, &mut Vec::new());
         }
@@ -201,11 +242,13 @@ impl Parts {
                 self.rosters.set_rules(settings.breaker);
                 self.hedging.budget.reconfigure_for_hedges(&call.hedge.unwrap_or_default());
                 settings.sizing.apply_to(self.bulkhead.bulkhead());
+                self.rates.configure(&self.name, settings.rates);
                 self.set_shadow(settings.shadow);
                 if self.settings.replace(Arc::clone(call)).retries != call.retries {
                     self.budget.reconfigure(&call.retries.unwrap_or_default());
                 }
             }
+            Update::Rates(rates) => self.rates.configure(&self.name, *rates),
             Update::Shadow(shadow) => self.set_shadow(*shadow),
             Update::Override(change) => {
                 let hold = change.hold_at(Instant::now());
@@ -223,63 +266,6 @@ impl Parts {
     fn set_shadow(&self, shadow: bool) {
         self.circuit().change(Change::Shadow(shadow));
         self.bulkhead.set_shadow(shadow);
-    }
-}
-
-/// What `seawall-fleet` does to a downstream.
-pub trait FleetHooks {
-    /// Sets how many instances have it tripped, and out of how many.
-    fn set_fleet_view(&self, view: Option<(u64, u64)>);
-
-    /// The last change of its override, wherever that was made.
-    fn last_override(&self) -> Option<OverrideChange>;
-
-    /// Takes over another instance's change, unless the last one here is no longer `expected`.
-    fn adopt_override(
-        &self,
-        hold: Option<(Override, Duration)>,
-        expected: Option<OverrideChange>,
-    ) -> Option<OverrideChange>;
-
-    /// Has a closed breaker go half-open for one call, unless an override holds it.
-    fn ask_for_trial(&self);
-
-    /// Undoes [`ask_for_trial`](Self::ask_for_trial), unless that trial is under way or over.
-    fn withdraw_trial(&self);
-}
-
-impl FleetHooks for Downstream {
-    fn set_fleet_view(&self, view: Option<(u64, u64)>) {
-        *self.0.fleet.lock() = view.map(|(tripped, instances)| FleetView { tripped, instances });
-    }
-
-    fn last_override(&self) -> Option<OverrideChange> {
-        self.0.control.lock().last_override
-    }
-
-    fn adopt_override(
-        &self,
-        hold: Option<(Override, Duration)>,
-        expected: Option<OverrideChange>,
-    ) -> Option<OverrideChange> {
-        let mut adopted = None;
-        self.update(|control| {
-            let change = (control.last_override == expected)
-                .then(|| OverrideChange::after(expected, hold))?;
-            (control.last_override, adopted) = (Some(change), Some(change));
-            // The end of an override that never held here must not end one that was set on the breaker.
-            (hold.is_some() || expected.is_some()).then_some(Update::Override(change))
-        });
-        adopted
-    }
-
-    fn ask_for_trial(&self) {
-        self.0.circuit().change(Change::BeginProbe(Cause::Fleet));
-        self.0.circuit().notify();
-    }
-
-    fn withdraw_trial(&self) {
-        self.0.circuit().change(Change::CancelProbe(Cause::Fleet));
-        self.0.circuit().notify();
+        self.rates.set_shadow(shadow);
     }
 }

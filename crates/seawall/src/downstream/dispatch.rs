@@ -19,7 +19,7 @@ impl<S: Service<Req>, Req> Dispatch<S, Req> {
         Self::Waiting(service, Some(request))
     }
 
-    #[cfg(feature = "http")]
+    #[inline]
     pub(crate) fn is_waiting(&self) -> bool {
         matches!(self, Self::Waiting(..))
     }

@@ -10,13 +10,14 @@ use std::time::Duration;
 
 use seawall_core::internal::{Ending, deadline_after};
 use seawall_core::protocol::{Protocol, TimesOut};
-use seawall_core::{Attempts, Outcome, Rejected, Verdict};
+use seawall_core::{Attempts, Charge, Outcome, Rejected, Verdict};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::attempt::Attempt;
 use super::send::Stamper;
 use super::settle::Permits;
 use crate::Retries;
+use crate::endpoints::Roster;
 use crate::retry::History;
 
 /// Why an attempt is made.
@@ -48,6 +49,11 @@ pub(super) trait Source<P> {
         cx: &mut Context<'_>,
         stamper: Stamper<'_>,
     ) -> Poll<Result<Self::Ok, Self::Error>>;
+
+    /// The endpoints that its attempts choose from.
+    fn roster(&self) -> Option<&Roster> {
+        None
+    }
 
     /// Whether another attempt may follow one that has failed.
     fn can_repeat(&self, _was_sent: bool) -> bool {
@@ -89,8 +95,9 @@ pub(super) struct Driver<W, P: Protocol, R> {
     /// Set while a backoff or that delay runs.
     timer: Option<Pin<Box<Sleep>>>,
     sent: u32,
-    /// That of the last attempt to end.
+    /// Those of the last attempt to end.
     endpoint: Option<Arc<str>>,
+    charge: Option<Charge>,
 }
 
 /// That of the attempt in the call's own future.
@@ -121,11 +128,12 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
             timer: None,
             sent: 0,
             endpoint: None,
+            charge: None,
         }
     }
 
     pub(super) fn attempts(&self) -> Attempts {
-        Attempts::new(self.sent, self.endpoint.clone())
+        Attempts::new(self.sent, self.endpoint.clone(), self.charge.clone())
     }
 
     /// Runs `attempt`, which has no work yet, and whatever attempts should follow it.
@@ -217,7 +225,8 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
                 return polled;
             }
             if self.poll_hedge_delay(&attempt, cx).is_ready() && source.can_race() {
-                self.hedge = Attempt::hedge(attempt.downstream(), attempt.terms()).map(Box::pin);
+                let hedge = Attempt::hedge(attempt.downstream(), attempt.terms(), source.roster());
+                self.hedge = hedge.map(Box::pin);
             }
         }
         let Some(mut hedge) = self.hedge.take() else { return Poll::Pending };
@@ -264,9 +273,9 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
         let is_new = attempt.is_admitting();
         let mut launched = Ok(());
         if is_new {
+            let admitted = ready!(attempt.as_mut().poll_admission(source.roster(), cx));
             let launch = |permits: &mut _| source.launch(protocol, permits, purpose, self.sent);
-            launched = ready!(attempt.as_mut().poll_admission(cx))
-                .and_then(|()| attempt.as_mut().load(launch));
+            launched = admitted.and_then(|()| attempt.as_mut().load(launch));
             self.sent += 1;
         }
         // The request and the endpoint are let go in the poll that ends the attempt, so ask before that.
@@ -287,7 +296,7 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
         if is_rejected {
             self.sent -= 1;
         } else {
-            self.endpoint = endpoint;
+            (self.endpoint, self.charge) = (endpoint, attempt.charge());
         }
         let was_sent = !was_untouched || attempt.verdict().ending() != Ending::Unconnected;
         let verdict = (!is_rejected).then(|| attempt.verdict());

@@ -1,6 +1,7 @@
 //! A downstream for each key.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use seawall_core::internal::{Activity, CloneToWait, Keys, Sealed};
 use seawall_core::protocol::{Protocol, TimesOut};
@@ -8,7 +9,7 @@ use seawall_core::{Keyable, Keyed, KeyedFuture, PerKey};
 use tower::Service;
 
 use super::{Downstream, DownstreamFuture, DownstreamLayer, DownstreamSnapshot};
-use crate::retry::{Marked, Replay, ReplayByProtocol, ReplayWith, Watching};
+use crate::retry::{Costed, Marked, Replay, ReplayByProtocol, ReplayWith, Watching};
 
 impl Sealed for Downstream {}
 
@@ -27,7 +28,8 @@ impl Keyable for Downstream {
         let is_inherited =
             self.0.control.lock().inherited_period == Some(self.0.circuit().period());
         let breaker = if is_inherited { Activity::Idle } else { self.breaker().activity() };
-        breaker.max(self.bulkhead().activity())
+        let rates = self.0.rates.meter().map_or(Activity::Idle, |meter| meter.activity());
+        breaker.max(self.bulkhead().activity()).max(rates)
     }
 }
 
@@ -77,6 +79,15 @@ impl<P, Req, C> KeyedDownstreamLayer<P, Req, C> {
     ) -> KeyedDownstreamLayer<P, Req, Marked<Req, C, true>> {
         let Self { protocol, keys, replay } = self;
         KeyedDownstreamLayer { protocol, keys, replay: Marked::new(is_safe, replay) }
+    }
+
+    /// As [`DownstreamLayer::cost`]. Call it after `replay_with`.
+    pub fn cost(
+        self,
+        cost: impl Fn(&Req) -> u64 + Send + Sync + 'static,
+    ) -> KeyedDownstreamLayer<P, Req, Costed<Req, C>> {
+        let Self { protocol, keys, replay } = self;
+        KeyedDownstreamLayer { protocol, keys, replay: Costed(replay, Arc::new(cost)) }
     }
 
     /// As [`DownstreamLayer::watch_requests`].

@@ -4,7 +4,7 @@
 //!
 //! 1. [`settings`]: who owns each, and the copy that a call takes.
 //! 2. [`driver`]: a call's retries, hedges and endpoints. [`attempt`] takes each of them through the rest.
-//! 3. [`admit`]: the deadline, an open breaker, the bulkhead, and the breaker's permit.
+//! 3. [`admit`]: the deadline, an open breaker, the rate ([`pace`]), the bulkhead, and the breaker's permit.
 //! 4. [`send`]: readiness and the call itself, under the timeout. [`sent`] notes what is seen meanwhile.
 //! 5. [`settle`]: the verdict, whose fault it was ([`blame`]), the permits and the [`latency`].
 //!
@@ -23,12 +23,14 @@ mod control;
 mod dispatch;
 mod driver;
 mod hedging;
+mod hooks;
 mod key_list;
 mod keyed;
 mod latency;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
 mod options;
+mod pace;
 mod run;
 mod send;
 mod sent;
@@ -59,12 +61,14 @@ pub use self::builder::DownstreamBuilder;
 pub use self::call::DownstreamFuture;
 pub use self::closure::CallFuture;
 use self::control::Control;
-pub use self::control::{FleetHooks, OverrideChange};
+pub use self::control::OverrideChange;
 pub(crate) use self::driver::Purpose;
 use self::hedging::Hedging;
+pub use self::hooks::{FleetHooks, SharesRate};
 pub use self::keyed::KeyedDownstreamLayer;
 use self::latency::Latencies;
 pub use self::latency::LatencySnapshot;
+use self::pace::Rates;
 pub use self::run::RunFuture;
 pub use self::service::{DownstreamLayer, DownstreamService};
 use self::settings::SettingsCell;
@@ -77,7 +81,7 @@ pub(crate) use self::{
 };
 use crate::endpoints::Rosters;
 use crate::retry::TokenBucket;
-use crate::{EndpointSnapshot, FleetView};
+use crate::{EndpointSnapshot, FleetView, RateSnapshot};
 
 /// A dependency's circuit breaker, bulkhead and timeout, applied in the right order. Clones share
 /// their state.
@@ -114,6 +118,7 @@ struct Parts {
     settings: SettingsCell,
     breaker: CircuitBreaker,
     bulkhead: Client,
+    rates: Rates,
     budget: TokenBucket,
     hedging: Hedging,
     rosters: Rosters,
@@ -145,6 +150,7 @@ impl Parts {
             settings: SettingsCell::new(settings),
             breaker,
             bulkhead,
+            rates: Rates::default(),
             latencies,
             last_short_timeout: Mutex::default(),
             fallbacks: FallbackCounter::default(),
@@ -162,6 +168,7 @@ impl Parts {
         let Parts { settings, bulkhead, budget, latencies, fallbacks, .. } = self;
         let (retries, retries_over_budget) = budget.counts();
         let (hedges, hedges_over_budget) = self.hedging.budget.counts();
+        let meter = self.rates.meter();
         DownstreamSnapshot {
             breaker,
             bulkhead: bulkhead.snapshot(),
@@ -174,6 +181,9 @@ impl Parts {
             hedges_over_budget,
             endpoints: self.rosters.snapshot(),
             rejected_no_endpoint: self.rosters.rejected.get(),
+            rate: meter.and_then(|meter| meter.snapshot()),
+            rejected_rate: meter.map_or(0, |meter| meter.rejected.get()),
+            shadowed_rate: meter.map_or(0, |meter| meter.shadowed.get()),
             fallbacks_answered: fallbacks.answered(),
             fallbacks_unanswered: fallbacks.unanswered(),
             fleet: *self.fleet.lock(),
@@ -273,6 +283,12 @@ pub struct DownstreamSnapshot {
     pub endpoints: Vec<EndpointSnapshot>,
     /// Calls that found no endpoint at all.
     pub rejected_no_endpoint: u64,
+    /// Its rates, if it has any or follows its provider's.
+    pub rate: Option<RateSnapshot>,
+    /// Calls that were over a rate, and could not wait for long enough.
+    pub rejected_rate: u64,
+    /// Calls that would have been, but for shadow mode.
+    pub shadowed_rate: u64,
     /// Calls that a fallback answered, if one counts in [`Downstream::fallback_counter`].
     pub fallbacks_answered: u64,
     /// Calls that needed that fallback and still failed.

@@ -24,6 +24,16 @@ macro_rules! request_options {
             }
         }
 
+        impl<$($service,)? P, Req> $name<$($service,)? P, crate::retry::Costed<Req>> {
+            /// The same, after [`cost`](Self::cost).
+            pub fn replay_with(
+                self,
+                copy: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static,
+            ) -> $name<$($service,)? P, crate::retry::Costed<Req, crate::retry::ReplayWith<Req>>> {
+                self.map_replay(|costed| crate::retry::Costed(crate::retry::ReplayWith::new(copy), costed.1))
+            }
+        }
+
         #[cfg(feature = "grpc")]
         impl<$($service,)? C> $name<$($service,)? crate::GrpcClient, C> {
             /// Says which gRPC methods are safe to [retry](crate::DownstreamBuilder::retry). Each is a path
@@ -48,6 +58,16 @@ macro_rules! request_options {
                 is_safe: impl Fn(&Req) -> bool + Send + Sync + 'static,
             ) -> $name<$($service,)? P, crate::retry::Marked<Req, C, true>> {
                 self.map_replay(|inner| crate::retry::Marked::new(is_safe, inner))
+            }
+
+            /// Has `cost` estimate what a request costs. Each of its attempts is charged that against the
+            /// [`cost_rate`](crate::DownstreamBuilder::cost_rate), and the response's [`Charge`](crate::Charge)
+            /// can settle the true cost.
+            pub fn cost<Req>(
+                self,
+                cost: impl Fn(&Req) -> u64 + Send + Sync + 'static,
+            ) -> $name<$($service,)? P, crate::retry::Costed<Req, C>> {
+                self.map_replay(|inner| crate::retry::Costed(inner, std::sync::Arc::new(cost)))
             }
 
             /// Has it look at each request, so that a stalled upload or the caller's own deadline is not held

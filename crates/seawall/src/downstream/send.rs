@@ -54,6 +54,7 @@ impl<F> Sending<F> {
     {
         let mut this = self.project();
         let work = this.work.as_mut().as_pin_mut().expect("polled after completion");
+        permits.has_gone_out = true;
         let result = match poll(work, cx, Stamper(permits, terms)) {
             Poll::Ready(result) => {
                 let limit = || permits.body_limit(terms);
@@ -74,8 +75,13 @@ impl<F> Sending<F> {
 pub(super) struct Stamper<'a>(&'a mut Permits, &'a Terms);
 
 impl Stamper<'_> {
-    pub(super) fn stamp(self) -> Stamp {
-        let (Self(permits, terms), is_stream) = (&self, self.1.idle_timeout.is_some());
+    /// The service has not taken the request.
+    pub(super) fn hold_back(self) {
+        self.0.has_gone_out = false;
+    }
+
+    pub(super) fn stamp(&mut self) -> Stamp {
+        let (Self(permits, terms), is_stream) = (&*self, self.1.idle_timeout.is_some());
         let sent = permits.sent.as_ref().expect("it is being sent");
         let (deadline, priority) = (sent.deadline(), terms.scope.rank());
         let stamp = Stamp { deadline, stream_deadline: terms.stream_end(), is_stream, priority };

@@ -82,14 +82,17 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         downstream: Downstream,
         scope: Scope,
         request: Watched,
-        work: Dispatch<S, Req>,
+        work: Result<Dispatch<S, Req>, Rejected>,
     ) -> Self {
         let terms = downstream.0.settings.terms();
         let now = Instant::now();
         let asked = request.deadline.and_then(|time| deadline_after(now, time));
         let scope = scope.head_by(deadline_after(now, terms.usual_time)).until(asked).nested();
-        let attempt =
-            Attempt::start(downstream, Terms { scope, ..terms }, Some(request), Some(work));
+        let terms = Terms { scope, ..terms };
+        let attempt = match work {
+            Ok(work) => Attempt::start(downstream, terms, Some(request), Some(work)),
+            Err(rejected) => Attempt::refused(downstream, terms, request, rejected),
+        };
         Self { attempt, stage: Stage::Admitting, arrived: Some(now), place: None, spare: None }
     }
 
@@ -156,7 +159,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         loop {
             *stage = match stage {
                 Stage::Admitting => {
-                    ready!(attempt.as_mut().poll_admission(cx))?;
+                    ready!(attempt.as_mut().poll_admission(None, cx))?;
                     *stage = Stage::Admitted;
                     return yield_now(cx);
                 }

@@ -5,6 +5,7 @@
 //! | [`CallSettings`] | The downstream. Its keys point at the same ones. |
 //! | The breaker's rules and its mode | The breaker |
 //! | The limit, and its mode for this downstream | The bulkhead |
+//! | [`RateSettings`] | The meter |
 //!
 //! So a change that is made through `breaker()` or `bulkhead()` cannot be missed or overruled by a
 //! stale copy.
@@ -18,6 +19,7 @@ use seawall_core::internal::{AtomicTime, Time, deadline_after};
 use seawall_core::{ConfigError, Scope};
 use tokio::time::Instant;
 
+use crate::meter::RateSettings;
 use crate::{Hedge, Retries};
 
 pub(super) const DEFAULT_LIMIT: usize = 100;
@@ -29,6 +31,7 @@ pub(crate) struct Settings {
     pub(crate) call: CallSettings,
     pub(crate) breaker: seawall_breaker::internal::Settings,
     pub(crate) sizing: Sizing,
+    pub(crate) rates: RateSettings,
     pub(crate) shadow: bool,
 }
 
@@ -63,6 +66,9 @@ pub(super) struct Terms {
     pub(super) scope: Scope,
     /// It is `Early` until the call's first poll, when its scope becomes certain.
     pub(super) asking: Asking,
+    /// What each attempt is charged. It is zero if the code gives none.
+    pub(super) cost: u64,
+    pub(super) has_cost: bool,
 }
 
 impl Default for Settings {
@@ -79,6 +85,7 @@ impl Default for Settings {
             call,
             breaker: Default::default(),
             sizing: Sizing::Fixed(DEFAULT_LIMIT),
+            rates: RateSettings::default(),
             shadow: false,
         }
     }
@@ -97,6 +104,7 @@ impl Settings {
         }
         retries.iter().try_for_each(Retries::check)?;
         hedge.iter().try_for_each(Hedge::check)?;
+        self.rates.check()?;
         self.breaker.check()
     }
 }
@@ -127,7 +135,7 @@ impl CallSettings {
             time => deadline_after(Instant::now(), time),
         };
         let (usual_time, idle_timeout) = (self.attempt_time(), self.idle_timeout);
-        Terms { usual_time, deadline, idle_timeout, scope: Scope::current(), asking }
+        Terms { deadline, idle_timeout, ..Terms::plain(usual_time, asking) }
     }
 }
 
@@ -154,13 +162,7 @@ impl SettingsCell {
     #[inline]
     pub(super) fn plain_terms(&self, asking: Asking) -> Option<Terms> {
         let timeout = self.lone_timeout.get();
-        (timeout != Time::ZERO).then(|| Terms {
-            usual_time: timeout.since(Time::ZERO),
-            deadline: None,
-            idle_timeout: None,
-            scope: Scope::current(),
-            asking,
-        })
+        (timeout != Time::ZERO).then(|| Terms::plain(timeout.since(Time::ZERO), asking))
     }
 
     /// The terms of a call that is polled as it begins, and is never retried.
@@ -172,6 +174,12 @@ impl SettingsCell {
 }
 
 impl Terms {
+    #[inline]
+    fn plain(usual_time: Duration, asking: Asking) -> Self {
+        let (deadline, idle_timeout, scope) = (None, None, Scope::current());
+        Self { usual_time, deadline, idle_timeout, scope, asking, cost: 0, has_cost: false }
+    }
+
     /// The earlier of its own deadline and its scope's.
     pub(super) fn end(&self) -> Option<Instant> {
         self.deadline.into_iter().chain(self.scope.deadline()).min()

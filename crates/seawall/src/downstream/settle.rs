@@ -3,7 +3,7 @@
 use std::mem;
 
 use seawall_bulkhead::internal::Slot;
-use seawall_core::internal::{Ending, Hold, InFlight, Ticket, Time, Watched};
+use seawall_core::internal::{Ending, Hold, InFlight, Notice, Ticket, Time, Watched};
 use seawall_core::protocol::Judges;
 use seawall_core::{Outcome, Permit, Verdict};
 use tokio::time::Instant;
@@ -12,6 +12,7 @@ use super::Downstream;
 use super::blame::{End, Fault, whose_fault};
 use super::sent::Sent;
 use crate::endpoints::Visit;
+use crate::meter::Bill;
 
 /// All that an attempt holds, under one reference to its downstream. Dropping it cancels the attempt.
 pub(super) struct Permits {
@@ -29,6 +30,12 @@ pub(super) struct Permits {
     answered_at: Time,
     /// Whether it has taken over the breaker's `overdue_after`.
     pub(super) times_itself: bool,
+    /// Set from when it has paid its downstream's meter, until it has its answer.
+    pub(super) is_metered: bool,
+    pub(super) has_paid_call: bool,
+    /// Until then, what it paid is given back if it ends.
+    pub(super) has_gone_out: bool,
+    pub(super) bill: Option<Box<Bill>>,
 }
 
 impl Permits {
@@ -50,6 +57,10 @@ impl Permits {
             sent,
             answered_at,
             times_itself,
+            is_metered: false,
+            has_paid_call: false,
+            has_gone_out: false,
+            bill: None,
         }
     }
 
@@ -183,6 +194,9 @@ impl InFlight for Permits {
             latencies.record_success(sent.longest_silence(), now);
         }
         self.sent = None;
+        if self.is_metered {
+            self.close_bill(&Notice::default());
+        }
         if self.visit.is_some() {
             self.leave_endpoint(verdict);
         }
@@ -202,7 +216,9 @@ impl Hold for &mut Permits {
     }
 
     fn into_permit(self) -> Permit {
-        mem::replace(self, Permits::new(self.downstream.clone(), None, None)).into_permit()
+        let mut held = mem::replace(self, Permits::new(self.downstream.clone(), None, None));
+        self.bill = held.bill.take();
+        held.into_permit()
     }
 
     /// The verdict comes first, so that the waiter who gets the permit meets a breaker that knows.

@@ -51,10 +51,14 @@ totals! {
     rejected_deadline = bulkhead.rejected_deadline;
     /// Calls whose list of [`Endpoints`](crate::Endpoints) was empty.
     rejected_no_endpoint = rejected_no_endpoint;
+    /// Calls that were over a rate, and could not wait for long enough.
+    rejected_rate = rejected_rate;
     /// Calls that the breaker would have rejected, but for shadow mode.
     shadowed_open = breaker.totals.shadowed;
     /// Calls that the bulkhead would have rejected, but for shadow mode.
     shadowed_full = bulkhead.shadowed;
+    /// Calls that a rate would have rejected, but for shadow mode.
+    shadowed_rate = shadowed_rate;
     /// How often the breaker opened.
     opened = breaker.totals.opened;
     /// How often it went half-open.
@@ -85,6 +89,7 @@ impl DownstreamTotals {
             + self.rejected_queue_timeout
             + self.rejected_deadline
             + self.rejected_no_endpoint
+            + self.rejected_rate
     }
 }
 

@@ -12,6 +12,9 @@ pub(super) enum Unused {
     RetryMark,
     HedgeMark,
     ByRun,
+    CostRate,
+    CostMark,
+    Headers,
 }
 
 impl Unused {
@@ -29,6 +32,13 @@ impl Unused {
             }
             Self::ByRun => {
                 "`retry` and `hedge` have no effect on `run`, since a future can be run only once: use `call` or `call_hedged`"
+            }
+            Self::CostRate => {
+                "`cost_rate` charges a call nothing until it is settled, unless the layer or the `call` is given a `cost`"
+            }
+            Self::CostMark => "`cost` has no effect until the downstream has `cost_rate` set",
+            Self::Headers => {
+                "`follow_rate_headers` has no effect unless the protocol is HTTP or gRPC"
             }
         }
     }

@@ -12,6 +12,8 @@ const LEAST_LATENCY: f64 = 0.001;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Candidate {
     pub(super) is_standby: bool,
+    /// Whether its provider has said that there is no quota left for this attempt.
+    pub(super) is_spent: bool,
     /// One for a breaker that is not closed, and one for [seeming sick](super::health::Health::seems_sick).
     pub(super) symptoms: u8,
     /// Whether this call has been there.
@@ -26,9 +28,9 @@ pub(super) struct Candidate {
 
 impl Candidate {
     /// The lowest is best. A slow primary can still serve, so a hedge would rather join it than go to a standby.
-    fn rank(&self, purpose: Purpose) -> (u8, bool, bool, bool, bool) {
+    fn rank(&self, purpose: Purpose) -> (bool, u8, bool, bool, bool, bool) {
         let is_shunned = self.is_standby && purpose == Purpose::Hedge;
-        (self.symptoms, is_shunned, self.was_tried, self.sits_out, self.is_standby)
+        (self.is_spent, self.symptoms, is_shunned, self.was_tried, self.sits_out, self.is_standby)
     }
 
     /// With no latency of its own to go by, it is taken to be as quick as its rival.
@@ -45,7 +47,8 @@ pub(super) fn choose(
 ) -> Option<usize> {
     let best = candidates.iter().min_by_key(|it| it.rank(purpose))?;
     let has_primary = best.symptoms == 0 && !best.is_standby;
-    let is_probed = |it: &Candidate| it.wants_probe && !(it.is_standby && has_primary);
+    let is_probed =
+        |it: &Candidate| it.wants_probe && !it.is_spent && !(it.is_standby && has_primary);
     if purpose == Purpose::First
         && let Some(probed) = candidates.iter().position(is_probed)
     {

@@ -9,10 +9,12 @@ use seawall_breaker::internal::{Change, Circuit, Settings};
 use seawall_breaker::{CircuitBreaker, State};
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{Clock, Gate, Time};
+use tokio::time::Instant;
 
 use super::choice::{Candidate, choose};
 use super::health::Health;
 use crate::downstream::Purpose;
+use crate::meter::{Need, Provider};
 
 /// The most endpoints in a downstream's snapshot, and so in its metrics.
 const MOST_SHOWN: usize = 100;
@@ -38,12 +40,15 @@ pub struct EndpointSnapshot {
     pub attempts: u64,
     /// Those that were its own failures.
     pub failures: u64,
+    /// For how much longer it will take no call, if its rate headers are followed.
+    pub paused_for: Option<Duration>,
 }
 
 pub(super) struct Endpoint {
     pub(super) name: Arc<str>,
     breaker: CircuitBreaker,
     pub(super) health: Mutex<Health>,
+    pub(super) provider: Arc<Provider>,
     attempts: Counter,
     pub(super) failures: Counter,
 }
@@ -105,11 +110,12 @@ impl Roster {
             let endpoint = known.get(&**name).map(|&it| Arc::clone(it)).unwrap_or_else(|| {
                 let name: Arc<str> = name.as_str().into();
                 let breaker = rules.build(Arc::clone(&name), CircuitBreaker::builder(""));
-                let (attempts, failures) = Default::default();
+                let (provider, attempts, failures) = Default::default();
                 Arc::new(Endpoint {
                     name,
                     breaker,
                     health: Mutex::new(Health::NEW),
+                    provider,
                     attempts,
                     failures,
                 })
@@ -141,7 +147,7 @@ impl Roster {
     /// Picks an endpoint for an attempt that is sent `now`, and gives its place in the list.
     pub(super) fn choose(
         &self,
-        purpose: Purpose,
+        (purpose, need): (Purpose, Option<Need>),
         tried: &[Arc<Endpoint>],
         patience: Option<Duration>,
         now: Time,
@@ -156,6 +162,8 @@ impl Roster {
             let is_in_doubt = !is_closed || health.streak > 0 || is_overlooked;
             candidates.push(Candidate {
                 is_standby: at >= *primaries,
+                is_spent: need
+                    .is_some_and(|it| !endpoint.provider.wait(it, Instant::now()).is_zero()),
                 symptoms: u8::from(!is_closed) + u8::from(health.seems_sick(patience, now)),
                 was_tried: tried.iter().any(|it| Arc::ptr_eq(it, endpoint)),
                 sits_out: rng.f64() >= health.share(is_closed, now),
@@ -172,18 +180,24 @@ impl Roster {
         Some((at, Arc::clone(endpoint)))
     }
 
-    /// Whether any endpoint but these shows no sign of trouble.
+    /// The least that `wait` gives for any endpoint. It is worth waiting for one whose breaker is closed.
+    pub(crate) fn least_wait(&self, wait: impl Fn(&Provider) -> Duration) -> Duration {
+        let list = self.list.lock();
+        let waits =
+            list.members.iter().map(|it| (!it.endpoint.is_closed(), wait(&it.endpoint.provider)));
+        waits.min().map_or(Duration::ZERO, |(_, wait)| wait)
+    }
+
+    /// Whether any endpoint but those `left_out` shows no sign of trouble.
     pub(super) fn has_well_besides(
         &self,
-        these: &[Arc<Endpoint>],
+        left_out: impl Fn(&Arc<Endpoint>) -> bool,
         patience: Option<Duration>,
     ) -> bool {
         let (list, now) = (self.list.lock(), self.clock.now());
         list.members.iter().any(|Member { endpoint, .. }| {
             let is_well = |health: &Health| health.streak == 0 && !health.seems_sick(patience, now);
-            !these.iter().any(|it| Arc::ptr_eq(it, endpoint))
-                && endpoint.is_closed()
-                && is_well(&endpoint.health.lock())
+            !left_out(endpoint) && endpoint.is_closed() && is_well(&endpoint.health.lock())
         })
     }
 
@@ -199,6 +213,8 @@ impl Roster {
                 latency: health.latency.map(Duration::from_secs_f64),
                 attempts: endpoint.attempts.get(),
                 failures: endpoint.failures.get(),
+                paused_for: Some(endpoint.provider.pause(Instant::now()))
+                    .filter(|it| !it.is_zero()),
             }
         };
         list.members.iter().enumerate().map(read).collect()

@@ -1,15 +1,16 @@
 //! One call's way through the endpoints, and one attempt's visit to one of them.
 
-use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_core::internal::{Ticket, Time};
 use seawall_core::{Outcome, Verdict};
+use tokio::time::Instant;
 
 use super::Endpoints;
 use super::roster::{Endpoint, Roster};
 use crate::downstream::Purpose;
+use crate::meter::{Need, Provider};
 
 pub(crate) struct Route<S> {
     endpoints: Endpoints<S>,
@@ -26,12 +27,13 @@ impl<S: Clone> Route<S> {
     pub(crate) fn choose(
         &mut self,
         purpose: Purpose,
+        need: Option<Need>,
         patience: Option<Duration>,
     ) -> Option<(S, Visit)> {
         let (services, roster) =
             (self.endpoints.services.lock(), Arc::clone(&self.endpoints.roster));
         let sent = roster.clock.now();
-        let (at, endpoint) = roster.choose(purpose, &self.tried, patience, sent)?;
+        let (at, endpoint) = roster.choose((purpose, need), &self.tried, patience, sent)?;
         let mut ticket = Ticket::NO_VERDICT;
         let _forced = endpoint.circuit().enter(&mut ticket);
         if !self.tried.iter().any(|it| Arc::ptr_eq(it, &endpoint)) {
@@ -42,7 +44,13 @@ impl<S: Clone> Route<S> {
     }
 
     pub(crate) fn has_elsewhere(&self, patience: Option<Duration>) -> bool {
-        self.endpoints.roster.has_well_besides(&self.tried, patience)
+        let was_tried = |endpoint: &_| self.tried.iter().any(|it| Arc::ptr_eq(it, endpoint));
+        let is_paused = |it: &Endpoint| !it.provider.pause(Instant::now()).is_zero();
+        self.roster().has_well_besides(|it| was_tried(it) || is_paused(it), patience)
+    }
+
+    pub(crate) fn roster(&self) -> &Roster {
+        &self.endpoints.roster
     }
 }
 
@@ -58,6 +66,10 @@ pub(crate) struct Visit {
 impl Visit {
     pub(crate) fn name(&self) -> &Arc<str> {
         &self.endpoint.name
+    }
+
+    pub(crate) fn provider(&self) -> &Arc<Provider> {
+        &self.endpoint.provider
     }
 
     /// Whether another attempt has succeeded at this endpoint since this one was sent.
@@ -82,7 +94,7 @@ impl Visit {
             return false;
         }
         self.endpoint.failures.increment();
-        self.roster.has_well_besides(slice::from_ref(&self.endpoint), patience)
+        self.roster.has_well_besides(|it| Arc::ptr_eq(it, &self.endpoint), patience)
     }
 
     fn stop_waiting(&mut self, is_answered: bool) -> Duration {

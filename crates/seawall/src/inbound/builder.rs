@@ -5,6 +5,7 @@ use seawall_core::ConfigError;
 
 use super::Inbound;
 use super::settings::InboundSettings;
+use crate::Rate;
 
 /// Builds an [`Inbound`]. Whatever is not set keeps its default.
 #[derive(Clone, Debug)]
@@ -70,6 +71,19 @@ impl InboundBuilder {
     /// The most responses that may be streaming. One more is broken off. Default: 100,000.
     pub fn max_streams(mut self, streams: usize) -> Self {
         self.settings.clients.streams = streams;
+        self
+    }
+
+    /// The most requests to take, from all callers together. One more is refused at once, with a 429 or
+    /// RESOURCE_EXHAUSTED. Default: no bound.
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.settings.pipeline.rates.calls = Some(rate);
+        self
+    }
+
+    /// As [`DownstreamBuilder::fleet_share`](crate::DownstreamBuilder::fleet_share).
+    pub fn fleet_share(mut self, share: f64) -> Self {
+        self.settings.pipeline.rates.fleet_share = Some(share);
         self
     }
 

@@ -16,6 +16,7 @@ use tower::Service;
 
 use super::Inbound;
 use super::totals::Tally;
+use crate::RateLimiter;
 use crate::downstream::{Dispatch, Served, Serving, Uploads};
 
 /// A request to an [`InboundService`](crate::service::InboundService). Dropping it cancels the request.
@@ -38,6 +39,8 @@ enum State<S: Service<Req>, Req> {
 struct Visit {
     inbound: Inbound,
     priority: Option<Priority>,
+    /// Its key's limiter, which is paid back if the handler is never called.
+    paid: Option<RateLimiter>,
 }
 
 impl Visit {
@@ -61,8 +64,13 @@ impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
         Self { state: State::Exempt(work), protocol }
     }
 
-    pub(super) fn guarded(protocol: P, inbound: Inbound, serving: Serving<S, Req>) -> Self {
-        let visit = Visit { inbound, priority: Some(serving.scope().rank()) };
+    pub(super) fn guarded(
+        protocol: P,
+        inbound: Inbound,
+        paid: Option<RateLimiter>,
+        serving: Serving<S, Req>,
+    ) -> Self {
+        let visit = Visit { inbound, priority: Some(serving.scope().rank()), paid };
         Self { state: State::Guarded(serving, visit), protocol }
     }
 }
@@ -81,7 +89,7 @@ where
             }
             StateProj::Guarded(serving, visit) => (serving, visit),
         };
-        let Visit { inbound: Inbound(parts), priority } = &mut *visit;
+        let Visit { inbound: Inbound(parts), priority, .. } = &mut *visit;
         let uploads = Uploads { places: &parts.uploads, spare: &parts.spare };
         let poll = || serving.as_mut().poll(this.protocol, uploads, cx);
         let fail =
@@ -93,9 +101,11 @@ where
             Served::Failed => |it| &it.failed,
             Served::TimedOut => |it| &it.timed_out,
             Served::Shed(Reason::DeadlinePassed) => |it| &it.expired,
+            Served::Shed(Reason::RateLimited) => |it| &it.rate_limited,
             Served::Shed(_) => |it| &it.shed,
         });
         if let Served::Shed(reason) = served {
+            visit.paid.iter().for_each(|limiter| limiter.refund(1));
             mark_as_shed(&mut response, reason);
             return Poll::Ready(Ok(response));
         }

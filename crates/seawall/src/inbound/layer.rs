@@ -1,19 +1,21 @@
 //! An inbound as a Tower layer, which reads what a request's head says of it.
 
 use std::convert::Infallible;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
 use http::{Request, Response};
-use seawall_core::internal::CloneToWait;
+use seawall_core::internal::{CloneToWait, Keys};
 use seawall_core::protocol::TimesOut;
-use seawall_core::{Priority, Scope};
+use seawall_core::{Keyed, Priority, Rejected, Scope};
 use seawall_http::ServerProtocol;
 use seawall_http::internal::{claimed_priority, watch_incoming};
 use tower::{Layer, Service};
 
 use super::{Inbound, InboundFuture};
+use crate::RateLimiter;
 use crate::downstream::{Dispatch, Serving};
 
 impl Inbound {
@@ -42,6 +44,7 @@ pub struct InboundLayer<P> {
 struct Rules {
     priority: Option<Rule<Option<Priority>>>,
     exempt: Vec<Rule<bool>>,
+    limiters: Option<Keys<Request<()>, RateLimiter>>,
 }
 
 type Rule<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
@@ -69,6 +72,16 @@ impl<P> InboundLayer<P> {
     /// scope. Each call of this adds more.
     pub fn exempt(mut self, exempt: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
         self.rules_mut().exempt.push(Arc::new(exempt));
+        self
+    }
+
+    /// Gives each key, such as each client's address, a rate of its own. The key is read from the request
+    /// without its body. A request must pass this before the inbound's own [`rate`](crate::InboundBuilder::rate).
+    pub fn rate_per_key<K>(mut self, limiters: Keyed<Request<()>, K, RateLimiter>) -> Self
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+    {
+        self.rules_mut().limiters = Some(limiters.into_keys());
         self
     }
 
@@ -111,19 +124,40 @@ where
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let InboundLayer { protocol, inbound, rules, trusts_priority } = &self.layer;
         let (protocol, inner, mut given) = (protocol.clone(), self.inner.clone(), None);
-        if let Some(Rules { priority, exempt }) = rules.as_deref() {
+        let mut paid = Ok(None);
+        if let Some(Rules { priority, exempt, limiters }) = rules.as_deref() {
             let (head, body) = request.into_parts();
             if exempt.iter().any(|exempt| exempt(&head)) {
                 let work = Dispatch::new(inner, Request::from_parts(head, body));
                 return InboundFuture::exempt(protocol, work);
             }
             given = priority.as_ref().and_then(|priority| priority(&head));
-            request = Request::from_parts(head, body);
+            let head = Request::from_parts(head, ());
+            paid = limiters.as_ref().map_or(Ok(None), |limiters| inbound.pay(limiters, &head));
+            request = head.map(|()| body);
         }
         let priority = claimed_priority(request.headers_mut(), *trusts_priority).or(given);
         let scope = priority.map_or(Scope::new(), |priority| Scope::new().priority(priority));
         let (watched, pipeline) = (watch_incoming(&mut request), inbound.0.pipeline.clone());
-        let serving = Serving::start(pipeline, scope, watched, Dispatch::new(inner, request));
-        InboundFuture::guarded(protocol, inbound.clone(), serving)
+        let work = paid.as_ref().map(|_| Dispatch::new(inner, request)).map_err(Rejected::clone);
+        let serving = Serving::start(pipeline, scope, watched, work);
+        InboundFuture::guarded(protocol, inbound.clone(), paid.unwrap_or_default(), serving)
+    }
+}
+
+impl Inbound {
+    /// Returns the limiter that the request has paid. In shadow mode it may go on without.
+    fn pay(
+        &self,
+        limiters: &Keys<Request<()>, RateLimiter>,
+        head: &Request<()>,
+    ) -> Result<Option<RateLimiter>, Rejected> {
+        match limiters.lease(head).and_then(|it| it.try_acquire(1).map(|()| it.clone())) {
+            Err(_) if self.0.pipeline.is_rate_shadowing() => {
+                self.0.shadowed_by_key.increment();
+                Ok(None)
+            }
+            paid => paid.map(Some),
+        }
     }
 }

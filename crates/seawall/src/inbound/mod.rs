@@ -16,7 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_bulkhead::Bulkhead;
-use seawall_core::Priority;
+use seawall_core::internal::sync::Counter;
+use seawall_core::{ConfigError, Priority};
 
 pub use self::builder::InboundBuilder;
 #[cfg(feature = "config")]
@@ -28,7 +29,9 @@ pub use self::{
     future::InboundFuture,
     layer::{InboundLayer, InboundService},
 };
-use crate::{Downstream, LatencySnapshot};
+use crate::downstream::SharesRate;
+use crate::meter::Demand;
+use crate::{Downstream, LatencySnapshot, Rate, RateSnapshot};
 
 /// Keeps a server alive under overload. It runs as many requests as the server can bear, sheds the
 /// rest from the lowest [`Priority`] up, and starts none whose deadline has passed. Clones share their state.
@@ -61,6 +64,7 @@ struct Parts {
     #[cfg(feature = "http")]
     spare: Bulkhead,
     counters: Counters,
+    shadowed_by_key: Counter,
 }
 
 impl Inbound {
@@ -79,7 +83,7 @@ impl Inbound {
         self.0.pipeline.name()
     }
 
-    /// In shadow mode it counts the requests that its limit would have shed, and runs them. Deadlines
+    /// In shadow mode it counts the requests that its limit or a rate would have refused, and runs them. Deadlines
     /// still apply. This lasts until a registry next applies a config.
     pub fn set_shadow(&self, shadow: bool) {
         self.0.pipeline.set_shadow(shadow);
@@ -87,9 +91,19 @@ impl Inbound {
         self.0.streams.set_shadow(shadow);
     }
 
+    /// Changes its [`rate`](InboundBuilder::rate), or with `None` removes it. This lasts until a registry
+    /// next applies a config.
+    ///
+    /// # Errors
+    ///
+    /// If the rate or its burst is zero.
+    pub fn set_rate(&self, rate: impl Into<Option<Rate>>) -> Result<(), ConfigError> {
+        self.0.pipeline.set_rate(rate)
+    }
+
     /// Its load and its counts now.
     pub fn snapshot(&self) -> InboundSnapshot {
-        let Parts { pipeline, uploads, streams, counters, .. } = &*self.0;
+        let Parts { pipeline, uploads, streams, counters, shadowed_by_key, .. } = &*self.0;
         let now = pipeline.snapshot();
         let (uploads, streams) = (uploads.snapshot(), streams.snapshot());
         InboundSnapshot {
@@ -100,12 +114,27 @@ impl Inbound {
             uploads: uploads.in_flight,
             streams: streams.in_flight,
             shadow: now.bulkhead.shadow,
-            shadowed: now.bulkhead.shadowed + uploads.shadowed + streams.shadowed,
+            shadowed: now.bulkhead.shadowed
+                + uploads.shadowed
+                + streams.shadowed
+                + now.shadowed_rate
+                + shadowed_by_key.get(),
+            rate: now.rate,
             streams_refused: streams.rejected_full,
             timeout: now.timeout,
             latency: now.latency,
             by_priority: Priority::ALL.map(|priority| counters.read(priority)),
         }
+    }
+}
+
+impl SharesRate for Inbound {
+    fn demand(&self) -> Option<Demand> {
+        self.0.pipeline.demand()
+    }
+
+    fn grant(&self, share: f64) {
+        self.0.pipeline.grant(share);
     }
 }
 
@@ -133,8 +162,10 @@ pub struct InboundSnapshot {
     pub streams: usize,
     /// Whether it is in shadow mode.
     pub shadow: bool,
-    /// Requests that it would have shed, but for shadow mode.
+    /// Requests that it would have shed or found over a rate, but for shadow mode.
     pub shadowed: u64,
+    /// Its own rate, if it has one.
+    pub rate: Option<RateSnapshot>,
     /// Responses that it broke off because it had too many streams.
     pub streams_refused: u64,
     /// The most time that a request gets until its response's head. `Duration::MAX` means no limit.

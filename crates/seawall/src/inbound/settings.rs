@@ -82,6 +82,7 @@ impl InboundSettings {
             #[cfg(feature = "http")]
             spare: Bulkhead::new(name, 1),
             counters: Default::default(),
+            shadowed_by_key: Default::default(),
         }));
         inbound.set_shadow(self.pipeline.shadow);
         inbound

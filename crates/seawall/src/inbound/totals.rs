@@ -44,6 +44,8 @@ totals! {
     timed_out,
     /// There was no room for it.
     shed,
+    /// It was over a rate.
+    rate_limited,
     /// Its deadline passed before its handler could begin.
     expired,
     /// Its caller left first.

@@ -46,6 +46,10 @@ impl<P: Protocol, Req: 'static, C: Replay<P, Req>, const RACES: bool> Replay<P, 
     const MARKS_REPEATS: bool = C::MARKS_REPEATS || !RACES;
     const MARKS_RACES: bool = C::MARKS_RACES || RACES;
 
+    fn cost(&self, request: &Req) -> Option<u64> {
+        self.inner.cost(request)
+    }
+
     fn is_marked(&self, request: &Req) -> bool {
         (self.picks)(request) || self.inner.is_marked(request)
     }

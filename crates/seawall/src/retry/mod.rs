@@ -21,7 +21,7 @@ pub(crate) use self::marked::by_method;
 pub use self::policy::RetryPolicy;
 #[cfg(feature = "http")]
 pub use self::replay::Propagating;
-pub use self::replay::{Replay, ReplayByProtocol, ReplayWith, Watching};
+pub use self::replay::{Costed, Replay, ReplayByProtocol, ReplayWith, Watching};
 pub(crate) use self::spare::Spare;
 
 /// When a failed call is tried again.

@@ -24,6 +24,12 @@ pub trait Replay<P, Req>: Clone + Sealed {
     const MARKS_RACES: bool = false;
 
     #[doc(hidden)]
+    #[inline]
+    fn cost(&self, _request: &Req) -> Option<u64> {
+        None
+    }
+
+    #[doc(hidden)]
     fn is_marked(&self, _request: &Req) -> bool {
         false
     }
@@ -137,8 +143,19 @@ impl<P, Req> Replay<P, Req> for ReplayWith<Req> {
     }
 }
 
-/// All of [`Replay`] but `stamp`, for a wrapper around a `C`.
-macro_rules! watches_and_does_as_c_does {
+/// All of [`Replay`] but `stamp`, for a wrapper around a `C`. Without `watching`, all but `cost` and `watch` too.
+macro_rules! does_as_c_does {
+    (watching) => {
+        does_as_c_does!();
+
+        fn cost(&self, request: &Req) -> Option<u64> {
+            self.0.cost(request)
+        }
+
+        fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
+            protocol.watch_any(request)
+        }
+    };
     () => {
         const COPIES: bool = C::COPIES;
         const RACES: bool = C::RACES;
@@ -167,10 +184,6 @@ macro_rules! watches_and_does_as_c_does {
             self.0.copy(protocol, request, any_method)
         }
 
-        fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
-            protocol.watch_any(request)
-        }
-
         fn copy_unsent(&self, protocol: &P, request: &Req) -> Option<Req> {
             self.0.copy_unsent(protocol, request)
         }
@@ -189,7 +202,7 @@ pub struct Watching<C = ReplayByProtocol>(pub(crate) C);
 impl<C> Sealed for Watching<C> {}
 
 impl<P: Protocol, Req: 'static, C: Replay<P, Req>> Replay<P, Req> for Watching<C> {
-    watches_and_does_as_c_does!();
+    does_as_c_does!(watching);
 
     fn stamp(protocol: &P, request: &mut Req, stamp: impl FnOnce() -> Stamp) {
         C::stamp(protocol, request, stamp);
@@ -209,9 +222,41 @@ impl<C> Sealed for Propagating<C> {}
 impl<P: seawall_http::Propagates<Req>, Req: 'static, C: Replay<P, Req>> Replay<P, Req>
     for Propagating<C>
 {
-    watches_and_does_as_c_does!();
+    does_as_c_does!(watching);
 
     fn stamp(protocol: &P, request: &mut Req, stamp: impl FnOnce() -> Stamp) {
         protocol.propagate(request, stamp());
+    }
+}
+
+/// Gives each request a cost, and otherwise does as `C` does. See
+/// [`DownstreamLayer::cost`](crate::DownstreamLayer::cost).
+pub struct Costed<Req, C = ReplayByProtocol>(pub(crate) C, pub(crate) Arc<Estimate<Req>>);
+
+type Estimate<Req> = dyn Fn(&Req) -> u64 + Send + Sync;
+
+impl<Req, C: Clone> Clone for Costed<Req, C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), Arc::clone(&self.1))
+    }
+}
+
+seawall_core::__debug_by_name!(Costed<Req, C>);
+
+impl<Req, C> Sealed for Costed<Req, C> {}
+
+impl<P, Req, C: Replay<P, Req>> Replay<P, Req> for Costed<Req, C> {
+    does_as_c_does!();
+
+    fn cost(&self, request: &Req) -> Option<u64> {
+        Some((self.1)(request))
+    }
+
+    fn watch(&self, protocol: &P, request: &mut Req) -> Option<Watched> {
+        self.0.watch(protocol, request)
+    }
+
+    fn stamp(protocol: &P, request: &mut Req, stamp: impl FnOnce() -> Stamp) {
+        C::stamp(protocol, request, stamp);
     }
 }

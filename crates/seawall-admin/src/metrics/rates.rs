@@ -1,0 +1,40 @@
+//! The metrics of each downstream or inbound that has a rate.
+
+use std::fmt;
+
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType::Gauge;
+use seawall::RateSnapshot;
+
+use super::encode_family;
+
+type Read = fn(&RateSnapshot) -> Option<f64>;
+
+const FAMILIES: &[(&str, &str, Read)] = &[
+    ("calls_per_second", "This instance's rate of calls.", |it| Some(it.calls?.per_second)),
+    ("calls_available", "The calls that may go now.", |it| Some(it.calls?.available)),
+    ("cost_per_second", "This instance's rate of cost.", |it| Some(it.cost?.per_second)),
+    ("cost_available", "The cost that may go now. Below 0 it is a debt.", |it| {
+        Some(it.cost?.available)
+    }),
+    ("share", "This instance's share of a fleet's rates.", |it| it.share),
+    ("waiting", "Calls that wait for rate.", |it| Some(it.waiting as f64)),
+    ("remaining", "The calls that the provider last said were left.", |it| {
+        Some(it.remaining? as f64)
+    }),
+    ("paused", "1 while the provider takes no call.", |it| Some(it.paused_for.is_some().into())),
+];
+
+/// Each family's name begins with `prefix`, and `label` names the owners.
+pub(super) fn encode<'a>(
+    encoder: &mut DescriptorEncoder<'_>,
+    (prefix, label): (&str, &'static str),
+    owners: impl Iterator<Item = (&'a str, &'a Option<RateSnapshot>)> + Clone,
+) -> fmt::Result {
+    FAMILIES.iter().try_for_each(|&(name, help, read)| {
+        let samples = (owners.clone()).filter_map(|(owner, rate)| {
+            Some((vec![(label, owner.to_owned())], read(rate.as_ref()?)?))
+        });
+        encode_family(encoder, &format!("{prefix}_rate_{name}"), help, Gauge, samples)
+    })
+}

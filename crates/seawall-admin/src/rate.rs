@@ -1,0 +1,37 @@
+//! The rates of a downstream or an inbound, in JSON.
+
+use seawall::{BucketSnapshot, RateSnapshot};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub(crate) struct RateStatus {
+    calls: Option<Bucket>,
+    cost: Option<Bucket>,
+    share: Option<f64>,
+    waiting: usize,
+    remaining: Option<u64>,
+    paused_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Bucket {
+    per_second: f64,
+    available: f64,
+}
+
+impl RateStatus {
+    pub(crate) fn of(rate: &RateSnapshot) -> Self {
+        let &RateSnapshot { calls, cost, share, waiting, remaining, paused_for, .. } = rate;
+        let bucket =
+            |it: BucketSnapshot| Bucket { per_second: it.per_second, available: it.available };
+        let paused_seconds = paused_for.map(|time| time.as_secs_f64());
+        Self {
+            calls: calls.map(bucket),
+            cost: cost.map(bucket),
+            share,
+            waiting,
+            remaining,
+            paused_seconds,
+        }
+    }
+}
