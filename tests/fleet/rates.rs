@@ -88,6 +88,19 @@ async fn each_keeps_its_share_while_the_store_is_away_and_the_first_back_takes_n
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn nor_does_a_newcomer_that_is_the_first_after_a_silence() {
+    let store = Store::start().await;
+    store
+        .ask::<()>(&["HSET", STATE, FIELD, r#"{"holders":{"a":[1000000,1,3001]},"written_ms":1}"#])
+        .await;
+    let newcomer = Caller::start(&store.url(), 1);
+    newcomer.is_connected(true).await;
+    assert_eq!(newcomer.share(), INITIAL);
+    newcomer.comes_to_have(1.0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_table_of_shares_that_is_damaged_is_written_afresh() {
     let store = Store::start().await;
     for damage in [

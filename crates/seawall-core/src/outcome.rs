@@ -158,6 +158,11 @@ impl Verdict {
         }
     }
 
+    /// Nor is one sick that refuses a call for its rate, and asks for a `pause`.
+    pub fn refused_for(pause: Duration) -> Self {
+        Self::from(Outcome::Failure).shed().with_retry_after(pause)
+    }
+
     /// Whether it ran out of time, whoever's fault that was.
     pub fn ran_out(self) -> bool {
         self.flags & TIMED_OUT != 0

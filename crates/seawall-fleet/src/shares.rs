@@ -66,6 +66,10 @@ impl Sharer {
         }
         let arriving = if self.seconds > 0.0 { self.attempts / self.seconds } else { 0.0 };
         let each_second = arriving + demand.waiting as f64 / MEMORY.as_secs_f64();
-        Some(Bid { demand: each_second * demand.load, held: demand.granted })
+        Some(Bid {
+            demand: each_second * demand.load,
+            held: demand.share,
+            is_new: !demand.is_granted,
+        })
     }
 }

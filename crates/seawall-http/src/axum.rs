@@ -128,6 +128,10 @@ impl Judges<Response> for Axum {
         self.closures.apply(response, verdict, Some(response.headers()))
     }
 
+    fn reviewed(&self, result: &Result<Response, Infallible>, verdict: Verdict) -> Verdict {
+        self.closures.reviewed(always(result), verdict)
+    }
+
     fn describe(&self, result: &Result<Response, Infallible>) -> String {
         format!("status {}", always(result).status())
     }

@@ -98,6 +98,10 @@ macro_rules! client_protocol {
                 judge::judge_client(result, &self.closures)
             }
 
+            fn reviewed(&self, result: &Result<$response, BoxError>, verdict: Verdict) -> Verdict {
+                self.closures.reviewed(result, verdict)
+            }
+
             fn describe(&self, result: &Result<$response, BoxError>) -> String {
                 judge::describe(result)
             }

@@ -174,6 +174,10 @@ impl Judges<Response> for GrpcClient {
         }
     }
 
+    fn reviewed(&self, _: &Result<Response, BoxError>, verdict: Verdict) -> Verdict {
+        self.codes().reviewed(Code::ResourceExhausted, verdict)
+    }
+
     fn describe(&self, result: &Result<Response, BoxError>) -> String {
         result.as_ref().map_or_else(|_| crate::judge::describe(result), describe)
     }
@@ -215,6 +219,10 @@ impl Judges<Response> for GrpcServer {
 
     fn judge(&self, result: &Result<Response, Infallible>) -> Verdict {
         result.as_ref().map_or_else(|never| match *never {}, |ok| self.codes().judge_head(ok))
+    }
+
+    fn reviewed(&self, _: &Result<Response, Infallible>, verdict: Verdict) -> Verdict {
+        self.codes().reviewed(Code::ResourceExhausted, verdict)
     }
 
     fn describe(&self, result: &Result<Response, Infallible>) -> String {

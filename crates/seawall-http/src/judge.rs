@@ -48,6 +48,11 @@ impl<T> Closures<T> {
         {
             verdict = verdict.with_retry_after(wait);
         }
+        self.reviewed(subject, verdict)
+    }
+
+    #[inline]
+    pub(crate) fn reviewed(&self, subject: &T, verdict: Verdict) -> Verdict {
         self.review.iter().fold(verdict, |verdict, it| it(subject, verdict))
     }
 }

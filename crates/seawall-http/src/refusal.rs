@@ -7,6 +7,8 @@ use http::{HeaderMap, StatusCode};
 use seawall_core::internal::Policy;
 use seawall_core::{Reason, Rejected};
 
+use crate::rates::RETRY_AFTER_MS;
+
 /// The shortest wait that Retry-After can express, short of inviting an instant retry.
 const LEAST_RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -28,6 +30,10 @@ pub(crate) fn explain(rejected: &Rejected, headers: &mut HeaderMap) {
     headers.insert(RETRY_AFTER, seconds.into());
     if rejected.reason() != Reason::RateLimited {
         return;
+    }
+    // A limit with a small burst would be mostly unused by a caller that paused for a whole second.
+    if let Some(wait) = rejected.retry_after().filter(|&wait| wait < LEAST_RETRY_AFTER) {
+        headers.insert(RETRY_AFTER_MS, wait.subsec_nanos().div_ceil(1_000_000).into());
     }
     // Draft 10 says `r` and `t`, and draft 12 `a` and `w`. Each ignores the parameters that it does not know.
     let left = ("ratelimit", format!(r#""default";r=0;t={seconds};a=0;w={seconds}"#));

@@ -46,7 +46,7 @@ fn pace_of(rate: Rate) -> (u64, u64) {
 }
 
 impl RateLimiter {
-    /// One whose bucket is full. A rate of zero admits nothing.
+    /// One whose bucket is full. A count of zero admits nothing, and a period of zero everything.
     pub fn new(name: impl fmt::Display, rate: Rate) -> Self {
         let (unit_price, capacity) = pace_of(rate);
         Self(Arc::new(Bucket {
@@ -101,11 +101,13 @@ impl RateLimiter {
         Err(Rejected::rate_limited(Arc::clone(&self.0.name), wait, Some(self.rate().policy())))
     }
 
-    /// Gives back what a call took that was then never sent.
+    /// Gives back the 1 that a call took so long `ago`, less what has been earned since and may have spilled.
     #[doc(hidden)]
-    pub fn refund(&self, cost: u64) {
-        let price = (cost as f64 * self.0.unit_price()) as u64;
-        _ = self.0.full_at.fetch_update(Relaxed, Relaxed, |it| Some(it.saturating_sub(price)));
+    pub fn refund(&self, ago: Duration) {
+        let price = (self.0.unit_price() - ago.as_nanos() as f64) as u64;
+        if !self.0.shadow.load(Relaxed) {
+            _ = self.0.full_at.fetch_update(Relaxed, Relaxed, |it| Some(it.saturating_sub(price)));
+        }
     }
 
     /// The rate in effect.
@@ -113,16 +115,19 @@ impl RateLimiter {
         *self.0.rate.lock()
     }
 
-    /// Changes the rate while it runs. A bucket that was half full stays half full.
+    /// Changes the rate while it runs. A bucket that was half full stays half full, and a debt stays as it is.
     pub fn set_rate(&self, rate: Rate) {
         let (bucket, (unit_price, capacity)) = (&*self.0, pace_of(rate));
         let mut current = bucket.rate.lock();
         *current = rate;
-        bucket.unit_price.store(unit_price, Relaxed);
-        let scale = capacity as f64 / bucket.capacity.swap(capacity, Relaxed).max(1) as f64;
-        let now = bucket.now();
+        let old_price = f64::from_bits(bucket.unit_price.swap(unit_price, Relaxed));
+        let (old_capacity, now) = (bucket.capacity.swap(capacity, Relaxed), bucket.now());
         _ = bucket.full_at.fetch_update(Relaxed, Relaxed, |full_at| {
-            let lacking = (full_at.saturating_sub(now) as f64 * scale) as u64;
+            let spent =
+                full_at.saturating_sub(now).min(old_capacity) as f64 / old_capacity.max(1) as f64;
+            let debt = full_at.saturating_sub(now + old_capacity) as f64 / old_price;
+            let lacking = ((spent * capacity as f64) as u64)
+                .saturating_add((debt * bucket.unit_price()) as u64);
             Some(now + lacking.min(capacity + LONGEST_DEBT_NANOS))
         });
     }

@@ -66,3 +66,30 @@ async fn with_no_primary_at_all_the_standby_serves() {
     let fates = offer(&balance(&retrying(), &endpoints), secs(1)).await.await;
     assert_eq!(share_of(&fates, "spare"), 1.0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_takes_over_from_a_hang_though_it_is_far_slower_or_nothing_has_ever_succeeded() {
+    for (warm_up, takes) in [(secs(5), ms(300)), (secs(0), ms(5))] {
+        let maps = Downstream::builder("maps").retry(Retries::new()).build().unwrap();
+        let ([primary], endpoints) = replicas([HEALTHY]);
+        let client =
+            balance(&maps, &endpoints.standby([("spare", Replica::new(Do::Succeed(takes)))]));
+        offer(&client, warm_up).await.await;
+        primary.set(Do::Hang);
+        drop(offer(&client, secs(1)).await);
+        let fates = offer(&client, secs(8)).await.await;
+        assert_eq!(share(&fates, |it| it.is_ok && it.took == takes), 1.0, "{takes:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_long_ago_does_not_keep_it_from_taking_a_retry_at_once() {
+    let (([primary], endpoints), standby) = (replicas([Do::ERR]), Replica::new(Do::ERR));
+    let client = balance(&retrying(), &endpoints.standby([("spare", standby.clone())]));
+    client.clone().oneshot(()).await.unwrap_err();
+    [&primary, &standby].iter().for_each(|it| it.set(Do::OK));
+    offer(&client, secs(20)).await.await;
+    primary.set(Do::ERR);
+    let start = Instant::now();
+    assert!(client.oneshot(()).await.is_ok() && start.elapsed().is_zero());
+}

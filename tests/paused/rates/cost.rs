@@ -40,10 +40,22 @@ async fn a_cost_above_the_burst_goes_when_the_bucket_is_full_and_leaves_a_debt()
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_debt_takes_over_a_day_to_pay() {
+async fn a_call_that_no_refund_could_help_in_time_does_not_hold_up_the_line() {
+    let (llm, sent) = (tokens().queue(9, ms(100)).build().unwrap(), Sent::new());
+    assert_eq!(
+        endings([50, 100, 1].map(|cost| sent.call(&llm, cost))).await,
+        [None, LIMITED, None]
+    );
+    assert_eq!(sent.times(), [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_debt_is_over_a_days_worth_and_a_higher_rate_pays_it_sooner() {
     let llm = tokens().build().unwrap();
     charge(&llm, u64::MAX).await;
-    sleep(24 * HOUR).await;
+    sleep(12 * HOUR).await;
+    llm.set_cost_rate(Rate::per_second(1_200)).unwrap();
+    sleep(HOUR).await;
     assert_eq!(available(&llm), 0.0);
 }
 

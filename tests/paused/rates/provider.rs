@@ -191,3 +191,61 @@ async fn with_every_endpoint_paused_a_call_waits_for_the_first_to_resume() {
     let pauses: Vec<_> = llm.snapshot().endpoints.iter().map(|it| it.paused_for).collect();
     assert_eq!(pauses, [Some(ms(2_980)), None]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_under_any_status_is_retried_unless_a_review_says_not() {
+    let github = (403, &[("retry-after", "1")][..]);
+    for (protocol, status) in
+        [(HttpClient::new(), 200), (HttpClient::new().review(|_, it| it.with_retry(false)), 403)]
+    {
+        let llm = following().retry(Retries::new()).build().unwrap();
+        let client = llm.layer(protocol).layer(scripted(&Sent::new(), &[github]));
+        assert_eq!(client.oneshot(Request::default()).await.unwrap().status(), status);
+        assert_eq!(llm.totals().ignored, 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_primary_that_recovers_is_found_while_the_standby_is_paused() {
+    let llm = following().breaker(|it| it.trip(seawall::Trip::consecutive(1))).build().unwrap();
+    let (sent, long) = (Sent::new(), (429, &[("retry-after", "600")][..]));
+    let endpoints = Endpoints::new([("a", scripted(&sent, &[(500, &[])]))]);
+    let client =
+        llm.balance(HttpClient::new(), endpoints.standby([("b", scripted(&sent, &[long]))]));
+    for (wait, status) in [(0, 500), (0, 429), (2, 200)] {
+        sleep(secs(wait)).await;
+        assert_eq!(client.clone().oneshot(Request::default()).await.unwrap().status(), status);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_if_the_other_endpoint_has_too_little_left_for_it() {
+    let (llm, sent) = (following().retry(Retries::new()).build().unwrap(), Sent::new());
+    let low =
+        (200, &[("x-ratelimit-remaining-tokens", "5"), ("x-ratelimit-reset-tokens", "1m")][..]);
+    let endpoints = Endpoints::new([("low", scripted(&sent, &[low]))]);
+    let endpoints =
+        endpoints.standby([("busy", scripted(&sent, &[(503, &[("retry-after", "5")])]))]);
+    let client = llm.balance(HttpClient::new(), endpoints).cost(|_| 100);
+    for _ in 0..2 {
+        assert_eq!(client.clone().oneshot(Request::default()).await.unwrap().status(), 200);
+    }
+    assert!(matches!(sent.times()[..], [0, 10, 5_020..5_500]), "{:?}", sent.times());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_line_goes_at_the_rate_that_our_own_server_tells_only_as_it_refuses() {
+    use seawall::{Axum, RateLimitLayer, RateLimiter};
+    let limiter = RateLimiter::new("site", Rate::per_second(50).burst(5));
+    let site = axum::Router::new()
+        .fallback("hello")
+        .layer(RateLimitLayer::new(Axum::new(), limiter.clone()));
+    let llm = following().queue(100, secs(30)).build().unwrap();
+    let client = llm.layer(HttpClient::new()).layer(site);
+    for _ in 0..2_000 {
+        tokio::spawn(client.clone().oneshot(Request::<String>::default()));
+        sleep(ms(5)).await;
+    }
+    let (served, refused) = (llm.totals().successes, limiter.snapshot().rejected);
+    assert!(served >= 480 && refused <= 2, "{served} and {refused}");
+}

@@ -62,7 +62,8 @@ async fn a_call_whose_turn_would_come_too_late_is_rejected_at_once() {
 async fn a_waiter_that_is_overtaken_leaves_at_its_deadline_or_the_queues() {
     let llm = Downstream::builder("llm").cost_rate(ONE_A_SECOND).queue(9, ms(2_500));
     let (llm, sent) = (llm.build().unwrap(), Sent::new());
-    sent.call(&llm, 1).await.unwrap().unwrap();
+    let first = llm.call(Boxed::new(), async || Ok::<_, BoxError>(())).cost(1);
+    let _may_be_refunded = first.with_attempts().await;
     let hurried = sent.call_in(Scope::new().timeout(ms(1_500)), &llm, 1, ms(0));
     let patient = sent.call(&llm, 1);
     let _urgent = [(); 2].map(|()| sent.call_as(Priority::High, &llm, 1));
@@ -128,6 +129,19 @@ async fn a_call_that_is_never_sent_pays_nothing() {
     assert!(client.call(Do::Hang).now_or_never().is_none());
     let rate = llm.snapshot().rate.unwrap();
     assert_eq!((rate.calls.unwrap().available, rate.cost.unwrap().available), (1.0, 10.0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_refund_cannot_add_to_the_burst() {
+    let (llm, sent) = (metered(ONE_A_SECOND).build().unwrap(), Sent::new());
+    let (unready, mut handle) = tower_test::mock::pair::<Do, ()>();
+    handle.allow(0);
+    let mut stuck = Box::pin(llm.layer(Boxed::new()).layer(unready).oneshot(Do::OK));
+    assert!(poll!(&mut stuck).is_pending());
+    sleep(secs(5)).await;
+    assert_eq!(endings([sent.call(&llm, 0)]).await, [None]);
+    drop(stuck);
+    assert_eq!(endings([sent.call(&llm, 0)]).await, [LIMITED]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,6 +22,15 @@ pub struct Notice {
     pub is_complete: bool,
 }
 
+impl Notice {
+    /// The rate of a quota of calls that is spent, if it is told.
+    pub fn spent_policy(&self) -> Option<Policy> {
+        let mut spent = self.quotas.iter().filter(|it| it.unit == Unit::Calls && it.remaining == 0);
+        let narrow = |number: Option<u64>| number?.try_into().ok().filter(|&it| it > 0);
+        spent.find_map(|it| Some(Policy { quota: narrow(it.limit)?, window: narrow(it.window)? }))
+    }
+}
+
 /// One of a server's limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Quota {
@@ -31,6 +40,8 @@ pub struct Quota {
     pub remaining: u64,
     pub reset: Duration,
     pub limit: Option<u64>,
+    /// The seconds in which it allows its limit.
+    pub window: Option<u64>,
 }
 
 /// What a quota counts.

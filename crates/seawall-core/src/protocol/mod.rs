@@ -115,10 +115,16 @@ pub trait Judges<R>: Protocol {
     #[doc(hidden)]
     fn label<L: Clone + Send + Sync + 'static>(&self, _response: &mut R, _: impl FnOnce() -> L) {}
 
-    /// What a response says of the server's rate limits, if this protocol can tell. A refusal changes `verdict`.
+    /// What a response says of the server's rate limits, if this protocol can tell.
     #[doc(hidden)]
-    fn notice(&self, _response: &R, _verdict: &mut Verdict) -> Option<Notice> {
+    fn notice(&self, _response: &R) -> Option<Notice> {
         None
+    }
+
+    /// Has the user's `review` change the verdict on a response that such a notice found to be a refusal.
+    #[doc(hidden)]
+    fn reviewed(&self, _result: &Result<R, Self::Error>, verdict: Verdict) -> Verdict {
+        verdict
     }
 
     /// Makes a failure that can be kept for later: one that holds no permit and no connection.

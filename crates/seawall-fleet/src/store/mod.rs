@@ -81,7 +81,9 @@ pub(crate) struct Row {
 /// What an instance wants of one rate, and what it has, as shares of the whole.
 pub(crate) struct Bid {
     pub(crate) demand: f64,
-    pub(crate) held: Option<f64>,
+    pub(crate) held: f64,
+    /// Whether it has never been given a share.
+    pub(crate) is_new: bool,
 }
 
 /// An override's field. One that cannot be read counts as missing.
@@ -194,8 +196,8 @@ impl Store {
         bids: &[(&RateField, Bid)],
     ) -> Result<Vec<f64>, StoreError> {
         let parts = |share: f64| (share.min(PARTS) * PARTS).round().to_string();
-        let bids = bids.iter().flat_map(|(RateField(field), Bid { demand, held })| {
-            [field.clone(), parts(*demand), held.map(parts).unwrap_or_default()]
+        let bids = bids.iter().flat_map(|(RateField(field), Bid { demand, held, is_new })| {
+            [field.clone(), parts(*demand), parts(*held), is_new.to_string()]
         });
         let arguments = (self.instance.clone(), bids.collect::<Vec<_>>());
         let shares: Vec<u32> = self.run(&SHARE, arguments).await?;

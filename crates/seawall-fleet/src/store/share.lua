@@ -45,13 +45,16 @@ end
 
 ---@param field string
 ---@param demand number
----@param held number? Its share so far, if it has had one.
+---@param held number The share that it is using.
+---@param is_new boolean Whether that is only the one that it began with.
 ---@return number
-local function divide(field, demand, held)
+local function divide(field, demand, held, is_new)
     local is_json, stored = pcall(cjson.decode, redis.call("HGET", state, field) or "")
     stored = is_json and type(stored) == "table" and stored or {}
     local frozen_until = is_within(stored.frozen_until_ms, now + SETTLING_MS) and stored.frozen_until_ms or 0
-    if held and not (is_within(stored.written_ms, now) and now - stored.written_ms < SILENCE_MS) then
+    local is_fresh = is_within(stored.written_ms, now) and now - stored.written_ms < SILENCE_MS
+    local is_first_ever = is_new and stored.written_ms == nil
+    if not (is_fresh or is_first_ever) then
         frozen_until = now + SETTLING_MS
     end
 
@@ -66,9 +69,9 @@ local function divide(field, demand, held)
     local even = math.max(EVEN * total, (WHOLE - total) / 2)
     local wanted = WHOLE * (demand + even / count) / (total + even)
     if now < frozen_until then
-        wanted = held or 0
+        wanted = held
     end
-    local least = held and 0 or EVEN * WHOLE / count
+    local least = is_new and EVEN * WHOLE / count or 0
     local share = math.floor(math.max(math.min(wanted, free), least))
 
     holders[instance] = { share, demand, now + LEASE_MS }
@@ -78,7 +81,8 @@ local function divide(field, demand, held)
 end
 
 local shares = {}
-for at = 2, #ARGV, 3 do
-    shares[#shares + 1] = divide(ARGV[at], tonumber(ARGV[at + 1]) or 0, tonumber(ARGV[at + 2]))
+for at = 2, #ARGV, 4 do
+    local demand, held = tonumber(ARGV[at + 1]) or 0, tonumber(ARGV[at + 2]) or 0
+    shares[#shares + 1] = divide(ARGV[at], demand, held, ARGV[at + 3] == "true")
 end
 return shares

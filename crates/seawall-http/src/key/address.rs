@@ -66,7 +66,7 @@ impl ClientAddress {
     fn trace<B>(&self, mut client: IpAddr, request: &Request<B>) -> IpAddr {
         let lines = request.headers().get_all(&self.header).iter().rev();
         // Split as bytes, so that nothing that a client wrote can spoil what a proxy added after it.
-        let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+        let mut hops = lines.flat_map(|line| from_the_right(line.as_bytes(), b','));
         while self.proxies.iter().any(|proxies| proxies.contains(&client))
             && let Some(hop) = hops.find(|hop| !hop.trim_ascii().is_empty())
             && let Some(address) = self.address_in(hop)
@@ -77,11 +77,13 @@ impl ClientAddress {
     }
 
     fn address_in(&self, hop: &[u8]) -> Option<IpAddr> {
-        let mut node = str::from_utf8(hop).ok()?.trim();
-        if self.header == FORWARDED {
-            let mut pairs = node.split(';').filter_map(|pair| pair.trim().split_once('='));
-            node = pairs.find(|(name, _)| name.eq_ignore_ascii_case("for"))?.1.trim_matches('"');
-        }
+        let node = if self.header == FORWARDED {
+            let mut pairs = from_the_right(hop, b';')
+                .filter_map(|it| str::from_utf8(it).ok()?.trim().split_once('='));
+            pairs.find(|(name, _)| name.eq_ignore_ascii_case("for"))?.1.trim_matches('"')
+        } else {
+            str::from_utf8(hop).ok()?.trim()
+        };
         let without_port = || match node.strip_prefix('[') {
             Some(bracketed) => bracketed.split_once(']')?.0.parse().ok(),
             None => node.split_once(':')?.0.parse().ok().map(IpAddr::V4),
@@ -105,6 +107,17 @@ impl<B> KeyOf<Request<B>, IpAddr> for ClientAddress {
             address => address,
         })
     }
+}
+
+/// Splits `text` at each `separator` outside quotes, where a proxy may have copied what a client sent.
+fn from_the_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let (mut at, mut is_quoted) = (text.len(), false);
+    text.rsplit(move |&byte| {
+        at -= 1;
+        let is_escaped = || text[..at].iter().rev().take_while(|&&it| it == b'\\').count() % 2 == 1;
+        is_quoted ^= byte == b'"' && !is_escaped();
+        byte == separator && !is_quoted
+    })
 }
 
 fn peer(extensions: &Extensions) -> Option<SocketAddr> {
@@ -170,6 +183,8 @@ mod tests {
         for (value, client) in [
             (r#"for="1.1.1.1, proto=https;For=198.51.100.7;by=10.0.0.1"#, "198.51.100.7"),
             (r#"for="[2001:db8:1:2::7]:4711", for="10.0.0.2:_hidden""#, "2001:db8:1:2::"),
+            (r#"for=198.51.100.7;host="x,for=1.1.1.1""#, "198.51.100.7"),
+            (r#"host="x;for=1.1.1.1;";for=198.51.100.7;ext="\";for=1.1.1.1;\\""#, "198.51.100.7"),
             ("for=1.1.1.1, for=_hidden", "10.0.0.1"),
         ] {
             let headers = [("forwarded", value.as_bytes()), ("x-forwarded-for", b"1.1.1.1")];

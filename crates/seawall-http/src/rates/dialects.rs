@@ -8,7 +8,7 @@ use http::header::DATE;
 use seawall_core::internal::{Quota, Unit, parse_time};
 use sfv::{Dictionary, Item, List, ListEntry, Parser};
 
-use super::text;
+use super::{LONGEST_PAUSE, text};
 use crate::judge::date;
 
 /// A reset above this is a moment in Unix time, and above the second that moment is in milliseconds.
@@ -43,11 +43,12 @@ const SEPARATE: [(Unit, [&str; 3]); 8] = [
 
 pub(super) fn read(headers: &HeaderMap) -> Vec<Quota> {
     let separate = SEPARATE.iter().filter_map(|&(unit, [remaining, reset, limit])| {
-        let number = |name| text(headers, name)?.split([',', ';']).next()?.trim().parse().ok();
+        let number = |name| text(headers, name)?.split([',', ';', '.']).next()?.trim().parse().ok();
         Some(Quota {
             remaining: number(remaining)?,
             reset: time_until(text(headers, reset)?, headers)?,
             limit: number(limit),
+            window: None,
             id: id_of(remaining),
             unit,
         })
@@ -87,7 +88,7 @@ fn as_list(field: &str, headers: &HeaderMap) -> Option<Vec<Quota>> {
         let policy = policies.iter().filter_map(as_item).find(|it| it.bare_item == item.bare_item);
         let number = |item: &Item, name: &str| whole(item.params.get(name)?);
         let unit = policy.and_then(|it| it.params.get("qu")?.as_string());
-        let window = || number(policy?, "w");
+        let window = policy.and_then(|policy| number(policy, "w"));
         Some(Quota {
             id: id_of(format!("{:?}", item.bare_item)),
             unit: match unit.map_or("requests", |it| it.as_str()) {
@@ -97,8 +98,10 @@ fn as_list(field: &str, headers: &HeaderMap) -> Option<Vec<Quota>> {
                 _ => Unit::Unknown,
             },
             remaining: number(item, "r").or(number(item, "a"))?,
-            reset: Duration::from_secs(number(item, "t").or(number(item, "w")).or_else(window)?),
+            reset: Duration::from_secs(number(item, "t").or(number(item, "w")).or(window)?),
             limit: policy.and_then(|policy| number(policy, "q")),
+            // No pace that it implies may be slower than the longest pause.
+            window: window.filter(|&it| it <= LONGEST_PAUSE.as_secs()),
         })
     };
     Some(list.iter().filter_map(as_item).take(MOST_POLICIES).filter_map(quota).collect())
@@ -115,6 +118,7 @@ fn as_dictionary(field: &str) -> Option<Quota> {
         remaining,
         reset,
         limit: number("limit"),
+        window: None,
     })
 }
 

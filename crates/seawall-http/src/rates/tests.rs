@@ -5,22 +5,20 @@ use super::*;
 /// 1,700,000,000 in Unix time.
 const DATE: &str = "date: Tue, 14 Nov 2023 22:13:20 GMT";
 
-fn hear(status: u16, lines: &[&str]) -> (Notice, Verdict) {
+fn hear(status: u16, lines: &[&str]) -> Notice {
     let pairs = lines.iter().chain([&DATE]).map(|line| line.split_once(": ").unwrap());
     let headers = pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-    let status = StatusCode::from_u16(status).unwrap();
-    let mut verdict = crate::judge::judge_status(status, crate::message::Side::Client);
-    (notice(status, &headers.collect(), &mut verdict), verdict)
+    notice(StatusCode::from_u16(status).unwrap(), &headers.collect())
 }
 
 /// Each one's unit, remainder, reset in milliseconds, and limit.
 fn quotas(lines: &[&str]) -> Vec<(Unit, u64, u128, Option<u64>)> {
-    let quotas = hear(200, lines).0.quotas;
+    let quotas = hear(200, lines).quotas;
     quotas.iter().map(|it| (it.unit, it.remaining, it.reset.as_millis(), it.limit)).collect()
 }
 
 fn pause(status: u16, lines: &[&str]) -> Option<u128> {
-    hear(status, lines).0.refusal.map(|wait| wait.as_millis())
+    hear(status, lines).refusal.map(|wait| wait.as_millis())
 }
 
 #[test]
@@ -105,6 +103,7 @@ fn no_reset_or_pause_is_over_an_hour() {
 fn a_refusal_pauses_for_its_retry_after_or_else_until_the_reset() {
     let spent = r#"ratelimit: "second";r=0;t=2, "minute";r=0;t=30, "day";r=9;t=900"#;
     assert_eq!(pause(429, &[spent, "retry-after: 5"]), Some(5_000));
+    assert_eq!(pause(429, &["retry-after: 1", "retry-after-ms: 20"]), Some(20));
     assert_eq!(pause(429, &[spent]), Some(30_000));
     assert_eq!(pause(429, &[]), Some(1_000));
     assert_eq!(pause(403, &[spent]), Some(30_000));
@@ -114,13 +113,4 @@ fn a_refusal_pauses_for_its_retry_after_or_else_until_the_reset() {
     assert_eq!(pause(200, &["grpc-status: 8"]), None);
     assert_eq!(pause(200, &[spent]), None);
     assert_eq!(pause(503, &["retry-after: 5"]), None);
-}
-
-#[test]
-fn a_refusal_is_no_failure_and_is_retried_after_the_pause() {
-    for status in [429, 403] {
-        let (_, verdict) = hear(status, &[r#"ratelimit: "default";r=0;t=2"#]);
-        let answers = (verdict.outcome(), verdict.should_retry(), verdict.retry_after());
-        assert_eq!(answers, (Outcome::Ignored, true, Some(Duration::from_secs(2))));
-    }
 }

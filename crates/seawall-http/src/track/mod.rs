@@ -113,12 +113,8 @@ macro_rules! follows_bodies {
             response.extensions_mut().insert(label());
         }
 
-        fn notice(
-            &self,
-            response: &$response,
-            verdict: &mut seawall_core::Verdict,
-        ) -> Option<seawall_core::internal::Notice> {
-            Some(crate::rates::notice(response.status(), response.headers(), verdict))
+        fn notice(&self, response: &$response) -> Option<seawall_core::internal::Notice> {
+            Some(crate::rates::notice(response.status(), response.headers()))
         }
 
         fn degrade(&self, response: &mut $response, degraded: seawall_core::Degraded) {

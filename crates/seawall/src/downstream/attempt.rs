@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use seawall_breaker::State;
-use seawall_core::internal::{Gate, Hold, Watched, on_panic};
+use seawall_core::internal::{Hold, Watched, on_panic};
 use seawall_core::protocol::{Judges, TimesOut};
 use seawall_core::{Charge, Outcome, Rejected, Verdict};
 use tokio::time::Instant;
@@ -17,7 +16,7 @@ use super::admit::Admitting;
 use super::send::{Sending, Stamper};
 use super::settings::Terms;
 use super::settle::Permits;
-use crate::endpoints::Roster;
+use crate::endpoints::{Roster, is_closed};
 
 /// It is not an enum of states, so that `F` is never moved from one to the next.
 #[pin_project]
@@ -55,8 +54,7 @@ impl<F> Attempt<F> {
     ) -> Option<Self> {
         let parts = &*downstream.0;
         let is_in_time = terms.end().is_none_or(|end| Instant::now() < end);
-        let is_closed = || parts.circuit().is_clear() || parts.breaker.state() == State::Closed;
-        if !(is_in_time && is_closed() && parts.hedging.budget.withdraw()) {
+        if !(is_in_time && is_closed(&parts.breaker) && parts.hedging.budget.withdraw()) {
             return None;
         }
         let hedge = parts.bulkhead.try_enter().and_then(|slot| {
@@ -199,11 +197,13 @@ impl<F> Attempt<F> {
             protocol.amend(&mut result, request);
         }
 
+        let pause = if permits.is_metered { permits.hear(protocol, &mut result) } else { None };
+        let judge = || match pause {
+            Some(pause) => protocol.reviewed(&result, Verdict::refused_for(pause)),
+            None => protocol.verdict(&result),
+        };
         // The permits are freed even if the user's classifier panics.
-        *this.verdict = on_panic(|| protocol.verdict(&result), || permits.release());
-        if permits.is_metered {
-            permits.hear(protocol, &mut result, this.verdict);
-        }
+        *this.verdict = on_panic(judge, || permits.release());
         Poll::Ready(permits.settle(protocol, result, *this.verdict))
     }
 

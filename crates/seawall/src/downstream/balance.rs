@@ -13,8 +13,10 @@ use super::call::Target;
 use super::options::request_options;
 use super::{Downstream, DownstreamFuture, Parts};
 use crate::Endpoints;
-use crate::endpoints::Route;
+use crate::endpoints::{Patience, Route};
 use crate::retry::{Replay, ReplayByProtocol};
+
+const FIRST_PATIENCE: Duration = Duration::from_millis(250);
 
 impl Downstream {
     /// A service that sends each attempt to one of `endpoints`. Each of them gets a breaker with this
@@ -32,9 +34,15 @@ impl Downstream {
 }
 
 impl Parts {
-    /// The silence after which an endpoint may have hung, if there are successes to go by.
-    pub(super) fn patience(&self) -> Option<Duration> {
-        self.latencies.known_slowest().map(overdue_after)
+    /// With no successes to go by, an endpoint is suspected only when it is about to hold every permit.
+    pub(super) fn patience(&self) -> Patience {
+        match self.latencies.known_slowest() {
+            Some(slowest) => Patience { silence: overdue_after(slowest), witnesses: 0 },
+            None => Patience {
+                silence: FIRST_PATIENCE,
+                witnesses: self.bulkhead.bulkhead().limit() / 2,
+            },
+        }
     }
 
     #[cold]

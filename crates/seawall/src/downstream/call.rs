@@ -22,6 +22,7 @@ use super::settle::Permits;
 use super::{CallSettings, Downstream};
 use crate::Retries;
 use crate::endpoints::{Roster, Route};
+use crate::meter::Need;
 use crate::retry::{Replay, ReplayByProtocol, Spare};
 
 /// A call through a [`DownstreamService`](super::DownstreamService) or a
@@ -286,8 +287,9 @@ impl<S: Service<Req> + Clone, Req, P, C: Replay<P, Req>> Source<P> for Requests<
         self.spare.is_untouched()
     }
 
-    fn has_elsewhere(&self, downstream: &Downstream) -> bool {
-        matches!(&self.target, Target::Many(route) if route.has_elsewhere(downstream.0.patience()))
+    fn has_elsewhere(&self, downstream: &Downstream, cost: u64) -> bool {
+        let Target::Many(route) = &self.target else { return false };
+        route.has_elsewhere(Need { cost, has_waited: false }, downstream.0.patience())
     }
 
     fn deadline(&self) -> Option<Instant> {

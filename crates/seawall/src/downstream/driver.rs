@@ -71,7 +71,7 @@ pub(super) trait Source<P> {
     }
 
     /// Whether another attempt would go to a healthy endpoint that this call has not tried.
-    fn has_elsewhere(&self, _: &super::Downstream) -> bool {
+    fn has_elsewhere(&self, _: &super::Downstream, _cost: u64) -> bool {
         false
     }
 
@@ -189,12 +189,17 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
         if !is_racing {
             let deadline = attempt.terms().end().into_iter().chain(source.deadline()).min();
             let (can_repeat, budget) = (|| source.can_repeat(was_sent), &downstream.0.budget);
-            let goes_elsewhere = source.has_elsewhere(downstream);
+            let goes_elsewhere = source.has_elsewhere(downstream, attempt.terms().cost);
             let Some(at) = self.history.retry_at(budget, deadline, goes_elsewhere, can_repeat)
             else {
                 return Some(result);
             };
             source.recall();
+            // Until then, the last attempt's connection could still have outgrown the recording.
+            if !can_repeat() {
+                budget.settle(false);
+                return Some(result);
+            }
             self.timer = (!goes_elsewhere).then(|| Box::pin(sleep_until(at)));
             self.state = State::BackingOff;
         }

@@ -7,11 +7,12 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use seawall_bulkhead::internal::{QueueLimits, Waiter, WaiterId};
+use seawall_core::Rejected;
 use seawall_core::internal::{Alarm, Gate, Notice, WatcherId, deadline_after};
 use seawall_core::protocol::Judges;
-use seawall_core::{Rejected, Verdict};
 use tokio::time::Instant;
 
 use super::admit::Admitting;
@@ -239,31 +240,35 @@ impl Permits {
     }
 
     /// Reads what the attempt's result says of the provider's quotas, and gives its response the charge.
+    /// Returns the pause, if it was refused for its rate.
     #[inline(never)]
     pub(super) fn hear<R, P: Judges<R>>(
         &mut self,
         protocol: &P,
         result: &mut Result<R, P::Error>,
-        verdict: &mut Verdict,
-    ) {
+    ) -> Option<Duration> {
         self.has_gone_out &= protocol.rejection(result).is_none();
         let mut notice = None;
         if let (Ok(response), Some(bill), true) = (result, &self.bill, self.has_gone_out) {
             if bill.need.is_some() {
-                notice = protocol.notice(response, verdict);
+                notice = protocol.notice(response);
                 if notice.is_none() {
                     self.downstream.0.warn_of(Unused::Headers);
                 }
             }
             bill.charge.iter().for_each(|charge| protocol.label(response, || charge.clone()));
         }
-        self.close_bill(&notice.unwrap_or_default());
+        let notice = notice.unwrap_or_default();
+        self.close_bill(&notice);
+        notice.refusal
     }
 
     #[inline(never)]
     pub(super) fn close_bill(&mut self, notice: &Notice) {
         self.is_metered = false;
         let notice = self.has_gone_out.then_some(notice);
-        self.downstream.0.meter().close(self.has_paid_call, self.bill.as_deref_mut(), notice);
+        let paid_at =
+            self.has_paid_call.then(|| self.sent.as_ref().map_or_else(Instant::now, |it| it.at));
+        self.downstream.0.meter().close(paid_at, self.bill.as_deref_mut(), notice);
     }
 }

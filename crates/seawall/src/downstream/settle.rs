@@ -193,10 +193,10 @@ impl InFlight for Permits {
             let now = if sent.has_heard_since_head() { latencies.now() } else { self.answered_at };
             latencies.record_success(sent.longest_silence(), now);
         }
-        self.sent = None;
         if self.is_metered {
             self.close_bill(&Notice::default());
         }
+        self.sent = None;
         if self.visit.is_some() {
             self.leave_endpoint(verdict);
         }

@@ -1,5 +1,7 @@
 //! Which endpoint an attempt goes to.
 
+use std::time::Duration;
+
 use crate::downstream::Purpose;
 
 /// Costs this close are alike, so that noise does not send all of the load one way.
@@ -18,6 +20,8 @@ pub(super) struct Candidate {
     pub(super) symptoms: u8,
     /// Whether this call has been there.
     pub(super) was_tried: bool,
+    /// Of two that may have hung, the one that has had less time to answer may only be slower.
+    pub(super) hung_for: Duration,
     /// Whether it is being eased in, and chance has it sit this attempt out.
     pub(super) sits_out: bool,
     /// Whether it has been passed over for long enough, and may be tried.
@@ -28,9 +32,17 @@ pub(super) struct Candidate {
 
 impl Candidate {
     /// The lowest is best. A slow primary can still serve, so a hedge would rather join it than go to a standby.
-    fn rank(&self, purpose: Purpose) -> (bool, u8, bool, bool, bool, bool) {
+    fn rank(&self, purpose: Purpose) -> impl Ord + use<> {
         let is_shunned = self.is_standby && purpose == Purpose::Hedge;
-        (self.is_spent, self.symptoms, is_shunned, self.was_tried, self.sits_out, self.is_standby)
+        (
+            self.is_spent,
+            self.symptoms,
+            is_shunned,
+            self.was_tried,
+            self.hung_for,
+            self.sits_out,
+            self.is_standby,
+        )
     }
 
     /// With no latency of its own to go by, it is taken to be as quick as its rival.

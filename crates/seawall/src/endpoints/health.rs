@@ -11,6 +11,9 @@ use seawall_core::{Outcome, Verdict};
 /// After this many failures in a row it is avoided.
 const SICK_STREAK: u32 = 3;
 
+/// Failures say nothing of an endpoint that has had no attempt for this long, such as a standby.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(10);
+
 /// One slow call does not show that it has hung, so its silence counts only while this many wait.
 const WITNESSES: usize = 2;
 
@@ -32,17 +35,26 @@ const FAILURE_COST: f64 = 4.0;
 const FIRST_SHARE: f64 = 0.1;
 const EASE_IN: Duration = Duration::from_secs(3);
 
+/// An endpoint may have hung when it has kept so many `witnesses` waiting, with no answer for this long.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patience {
+    pub(crate) silence: Duration,
+    pub(crate) witnesses: usize,
+}
+
 #[derive(Debug)]
 pub(super) struct Health {
     /// The attempts that have no head yet.
     pub(super) waiting: usize,
     /// Since when enough have waited, with no answer to any.
     silent_since: Time,
+    /// Whether that silence has been found too long. It stays so, even if patience grows.
+    has_hung: bool,
     /// In seconds. A failure can only raise it.
     pub(super) latency: Option<f64>,
     /// The share of recent attempts that failed.
     failing: f64,
-    pub(super) streak: u32,
+    streak: u32,
     sampled_at: Time,
     pub(super) succeeded_at: Time,
     /// When it is next worth an attempt just to see how it is.
@@ -55,6 +67,7 @@ impl Health {
     pub(super) const NEW: Self = Self {
         waiting: 0,
         silent_since: Time::NEVER,
+        has_hung: false,
         latency: None,
         failing: 0.0,
         streak: 0,
@@ -76,9 +89,9 @@ impl Health {
     pub(super) fn stop_waiting(&mut self, is_answered: bool, now: Time) {
         self.waiting -= 1;
         if self.waiting < WITNESSES {
-            self.silent_since = Time::NEVER;
+            (self.silent_since, self.has_hung) = (Time::NEVER, false);
         } else if is_answered {
-            self.silent_since = now;
+            (self.silent_since, self.has_hung) = (now, false);
         }
     }
 
@@ -113,9 +126,25 @@ impl Health {
             };
     }
 
-    /// Whether it keeps failing, or has been silent for longer than `patience`.
-    pub(super) fn seems_sick(&self, patience: Option<Duration>, now: Time) -> bool {
-        self.streak >= SICK_STREAK || patience.is_some_and(|it| now >= self.silent_since + it)
+    /// Its recent failures in a row.
+    pub(super) fn streak(&self, now: Time) -> u32 {
+        if now < self.probe_at.max(self.sampled_at + FORGIVEN_AFTER) { self.streak } else { 0 }
+    }
+
+    /// Whether it keeps failing, or may have hung.
+    pub(super) fn seems_sick(&mut self, patience: Patience, now: Time) -> bool {
+        self.has_hung |=
+            self.waiting >= patience.witnesses && now >= self.silent_since + patience.silence;
+        self.has_hung || self.streak(now) >= SICK_STREAK
+    }
+
+    /// For how long it has been silent, if that is too long. One that keeps failing gives even less hope.
+    pub(super) fn hung_for(&self, now: Time) -> Duration {
+        match self.has_hung {
+            _ if self.streak(now) >= SICK_STREAK => Duration::MAX,
+            true => now.since(self.silent_since),
+            false => Duration::ZERO,
+        }
     }
 
     /// How many times its latency one more attempt is expected to cost.

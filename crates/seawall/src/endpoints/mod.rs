@@ -15,8 +15,9 @@ use std::sync::Arc;
 
 use seawall_core::internal::sync::Mutex;
 
+pub(crate) use self::health::Patience;
 pub use self::roster::EndpointSnapshot;
-pub(crate) use self::roster::{Roster, Rosters};
+pub(crate) use self::roster::{Roster, Rosters, is_closed};
 pub(crate) use self::route::{Route, Visit};
 
 /// The replicas of one dependency, each a named service. Give it to

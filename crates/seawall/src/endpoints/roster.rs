@@ -12,7 +12,7 @@ use seawall_core::internal::{Clock, Gate, Time};
 use tokio::time::Instant;
 
 use super::choice::{Candidate, choose};
-use super::health::Health;
+use super::health::{Health, Patience};
 use crate::downstream::Purpose;
 use crate::meter::{Need, Provider};
 
@@ -59,8 +59,13 @@ impl Endpoint {
     }
 
     fn is_closed(&self) -> bool {
-        self.circuit().is_clear() || self.breaker.state() == State::Closed
+        is_closed(&self.breaker)
     }
+}
+
+/// It takes no lock while the breaker is healthy.
+pub(crate) fn is_closed(breaker: &CircuitBreaker) -> bool {
+    Circuit::of(breaker).is_clear() || breaker.state() == State::Closed
 }
 
 /// Its lock is taken before an endpoint's.
@@ -149,7 +154,7 @@ impl Roster {
         &self,
         (purpose, need): (Purpose, Option<Need>),
         tried: &[Arc<Endpoint>],
-        patience: Option<Duration>,
+        patience: Patience,
         now: Time,
     ) -> Option<(usize, Arc<Endpoint>)> {
         let List { members, primaries, choices, rng, candidates, .. } = &mut *self.list.lock();
@@ -159,13 +164,14 @@ impl Roster {
             let (is_closed, admits) = (endpoint.is_closed(), endpoint.circuit().rules_admit());
             let mut health = endpoint.health.lock();
             let is_overlooked = *choices - chosen > TURNS_PER_PROBE * members.len() as u64;
-            let is_in_doubt = !is_closed || health.streak > 0 || is_overlooked;
+            let is_in_doubt = !is_closed || health.streak(now) > 0 || is_overlooked;
             candidates.push(Candidate {
                 is_standby: at >= *primaries,
                 is_spent: need
                     .is_some_and(|it| !endpoint.provider.wait(it, Instant::now()).is_zero()),
                 symptoms: u8::from(!is_closed) + u8::from(health.seems_sick(patience, now)),
                 was_tried: tried.iter().any(|it| Arc::ptr_eq(it, endpoint)),
+                hung_for: health.hung_for(now),
                 sits_out: rng.f64() >= health.share(is_closed, now),
                 wants_probe: is_in_doubt && admits && health.waiting == 0 && now >= health.probe_at,
                 latency: health.slowness(now),
@@ -180,11 +186,13 @@ impl Roster {
         Some((at, Arc::clone(endpoint)))
     }
 
-    /// The least that `wait` gives for any endpoint. It is worth waiting for one whose breaker is closed.
+    /// The least that `wait` gives for any endpoint. It is worth waiting for one whose breaker admits a call.
     pub(crate) fn least_wait(&self, wait: impl Fn(&Provider) -> Duration) -> Duration {
         let list = self.list.lock();
-        let waits =
-            list.members.iter().map(|it| (!it.endpoint.is_closed(), wait(&it.endpoint.provider)));
+        let waits = list
+            .members
+            .iter()
+            .map(|it| (!it.endpoint.circuit().rules_admit(), wait(&it.endpoint.provider)));
         waits.min().map_or(Duration::ZERO, |(_, wait)| wait)
     }
 
@@ -192,12 +200,13 @@ impl Roster {
     pub(super) fn has_well_besides(
         &self,
         left_out: impl Fn(&Arc<Endpoint>) -> bool,
-        patience: Option<Duration>,
+        patience: Patience,
     ) -> bool {
         let (list, now) = (self.list.lock(), self.clock.now());
         list.members.iter().any(|Member { endpoint, .. }| {
-            let is_well = |health: &Health| health.streak == 0 && !health.seems_sick(patience, now);
-            !left_out(endpoint) && endpoint.is_closed() && is_well(&endpoint.health.lock())
+            let is_well =
+                |health: &mut Health| health.streak(now) == 0 && !health.seems_sick(patience, now);
+            !left_out(endpoint) && endpoint.is_closed() && is_well(&mut endpoint.health.lock())
         })
     }
 

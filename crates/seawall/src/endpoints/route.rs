@@ -7,8 +7,8 @@ use seawall_core::internal::{Ticket, Time};
 use seawall_core::{Outcome, Verdict};
 use tokio::time::Instant;
 
-use super::Endpoints;
 use super::roster::{Endpoint, Roster};
+use super::{Endpoints, Patience};
 use crate::downstream::Purpose;
 use crate::meter::{Need, Provider};
 
@@ -28,7 +28,7 @@ impl<S: Clone> Route<S> {
         &mut self,
         purpose: Purpose,
         need: Option<Need>,
-        patience: Option<Duration>,
+        patience: Patience,
     ) -> Option<(S, Visit)> {
         let (services, roster) =
             (self.endpoints.services.lock(), Arc::clone(&self.endpoints.roster));
@@ -43,10 +43,10 @@ impl<S: Clone> Route<S> {
         Some((services[at].clone(), visit))
     }
 
-    pub(crate) fn has_elsewhere(&self, patience: Option<Duration>) -> bool {
+    pub(crate) fn has_elsewhere(&self, need: Need, patience: Patience) -> bool {
         let was_tried = |endpoint: &_| self.tried.iter().any(|it| Arc::ptr_eq(it, endpoint));
-        let is_paused = |it: &Endpoint| !it.provider.pause(Instant::now()).is_zero();
-        self.roster().has_well_besides(|it| was_tried(it) || is_paused(it), patience)
+        let is_spent = |it: &Endpoint| !it.provider.wait(need, Instant::now()).is_zero();
+        self.roster().has_well_besides(|it| was_tried(it) || is_spent(it), patience)
     }
 
     pub(crate) fn roster(&self) -> &Roster {
@@ -84,7 +84,7 @@ impl Visit {
     }
 
     /// Returns whether it failed while another endpoint is well, so that the dependency is not sick.
-    pub(crate) fn end(&mut self, verdict: Verdict, patience: Option<Duration>) -> bool {
+    pub(crate) fn end(&mut self, verdict: Verdict, patience: Patience) -> bool {
         let waited =
             self.stop_waiting(!verdict.ran_out() && verdict.outcome() != Outcome::Cancelled);
         let cap = verdict.retry_after().map_or(Duration::ZERO, |_| self.roster.retry_after_cap());

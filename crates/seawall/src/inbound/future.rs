@@ -12,6 +12,7 @@ use seawall_core::protocol::TimesOut;
 use seawall_core::{Priority, Reason};
 use seawall_http::ServerProtocol;
 use seawall_http::internal::{mark_as_shed, scope_body};
+use tokio::time::Instant;
 use tower::Service;
 
 use super::Inbound;
@@ -39,8 +40,8 @@ enum State<S: Service<Req>, Req> {
 struct Visit {
     inbound: Inbound,
     priority: Option<Priority>,
-    /// Its key's limiter, which is paid back if the handler is never called.
-    paid: Option<RateLimiter>,
+    /// Its key's limiter, which is paid back if it is shed, and when it paid.
+    paid: Option<(RateLimiter, Instant)>,
 }
 
 impl Visit {
@@ -70,6 +71,7 @@ impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
         paid: Option<RateLimiter>,
         serving: Serving<S, Req>,
     ) -> Self {
+        let paid = paid.map(|limiter| (limiter, Instant::now()));
         let visit = Visit { inbound, priority: Some(serving.scope().rank()), paid };
         Self { state: State::Guarded(serving, visit), protocol }
     }
@@ -105,7 +107,7 @@ where
             Served::Shed(_) => |it| &it.shed,
         });
         if let Served::Shed(reason) = served {
-            visit.paid.iter().for_each(|limiter| limiter.refund(1));
+            visit.paid.iter().for_each(|(limiter, at)| limiter.refund(at.elapsed()));
             mark_as_shed(&mut response, reason);
             return Poll::Ready(Ok(response));
         }

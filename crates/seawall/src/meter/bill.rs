@@ -34,11 +34,27 @@ impl Bill {
 
 /// Behind a [`Charge`].
 pub(super) struct Account {
-    pub(super) meter: Arc<Meter>,
+    meter: Arc<Meter>,
     /// That of its charge, unless only shadow mode let it through.
-    pub(super) number: Option<u64>,
+    number: Option<u64>,
     /// It changes under the meter's lock.
-    pub(super) cost: AtomicU64,
+    cost: AtomicU64,
+    /// What it adds to the meter's `unsettled`. It is small enough for any sum.
+    estimate: u64,
+}
+
+impl Account {
+    pub(super) fn open(meter: &Arc<Meter>, number: Option<u64>, cost: u64) -> Charge {
+        let (meter, estimate) = (Arc::clone(meter), cost.min(1 << 40));
+        meter.unsettled.fetch_add(estimate, Relaxed);
+        Charge::new(Arc::new(Self { meter, number, cost: AtomicU64::new(cost), estimate }))
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.meter.unsettled.fetch_sub(self.estimate, Relaxed);
+    }
 }
 
 impl Settle for Account {
@@ -58,7 +74,7 @@ impl Meter {
     /// An attempt has its answer, or has ended without one. With no `notice` it never went out, and pays nothing.
     pub(crate) fn close(
         &self,
-        has_paid_call: bool,
+        call_paid_at: Option<Instant>,
         bill: Option<&mut Bill>,
         notice: Option<&Notice>,
     ) {
@@ -71,9 +87,9 @@ impl Meter {
         }
         self.change(|state, now| {
             flight.into_iter().for_each(|flight| flight.end(notice, now));
-            if let Some(calls) = state.calls.as_mut().filter(|_| has_paid_call && notice.is_none())
-            {
-                calls.take(-1.0, now);
+            // What has been earned back meanwhile may have spilled, and so cannot be given back too.
+            if let (Some(calls), Some(at), None) = (&mut state.calls, call_paid_at, notice) {
+                calls.take((calls.each_second() * (now - at).as_secs_f64() - 1.0).min(0.0), now);
             }
         });
     }

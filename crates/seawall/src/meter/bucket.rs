@@ -44,8 +44,8 @@ impl Bucket {
     /// Until it can pay `cost`, after paying for what is `ahead`. A cost above its capacity needs it full.
     pub(super) fn wait(&self, cost: f64, ahead: f64, now: Instant) -> Duration {
         let short = self.lack(now) + ahead - (self.capacity() - cost).max(0.0);
-        if short <= ROUNDING && self.share > 0.0 {
-            return Duration::ZERO;
+        if short <= ROUNDING {
+            return if self.share > 0.0 { Duration::ZERO } else { Duration::MAX };
         }
         let seconds = (short - ROUNDING / 2.0) / self.each_second();
         Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
@@ -57,10 +57,12 @@ impl Bucket {
         (self.lack, self.at) = ((self.lack(now) + amount).clamp(0.0, most), now);
     }
 
-    /// One that was half full stays half full.
+    /// One that was half full stays half full, and a debt stays as it is.
     pub(super) fn set_rate(&mut self, rate: Rate, now: Instant) {
         let scale = rate.capacity() as f64 / self.rate.capacity() as f64;
-        *self = Self { rate, share: self.share, lack: self.lack(now) * scale, at: now };
+        let debt = (-self.level(now)).max(0.0);
+        *self =
+            Self { rate, share: self.share, lack: (self.lack(now) - debt) * scale + debt, at: now };
     }
 
     /// It keeps what it holds, so moving shares around a fleet makes nothing out of nothing.

@@ -18,7 +18,7 @@ use std::time::Duration;
 use seawall_bulkhead::internal::{QueueLimits, WaiterId};
 use seawall_core::internal::sync::{AtomicU64, Counter, Mutex, Ordering::Relaxed};
 use seawall_core::internal::{Activity, deadline_after, defer_wakes};
-use seawall_core::{Charge, Priority, Rejected};
+use seawall_core::{Priority, Rejected};
 use tokio::time::Instant;
 
 use self::bill::Account;
@@ -39,6 +39,8 @@ pub(crate) struct Meter {
     state: Mutex<State>,
     provider: Arc<Provider>,
     waiters: AtomicU64,
+    /// The estimates of the charges that can still be settled.
+    unsettled: AtomicU64,
     pub(crate) rejected: Counter,
     pub(crate) shadowed: Counter,
 }
@@ -63,8 +65,10 @@ pub struct Demand {
     pub waiting: usize,
     /// The seconds of the fleet's rate that each uses.
     pub load: f64,
-    /// The share that it has from the fleet.
-    pub granted: Option<f64>,
+    /// The share that it is using.
+    pub share: f64,
+    /// Whether the fleet gave it that.
+    pub is_granted: bool,
 }
 
 impl Ask<'_> {
@@ -76,7 +80,8 @@ impl Ask<'_> {
 impl Meter {
     pub(crate) fn new(name: Arc<str>) -> Self {
         let (state, provider, rejected, shadowed) = Default::default();
-        Self { name, state, provider, waiters: AtomicU64::new(0), rejected, shadowed }
+        let (waiters, unsettled) = (AtomicU64::new(0), AtomicU64::new(0));
+        Self { name, state, provider, waiters, unsettled, rejected, shadowed }
     }
 
     fn with_state<T>(&self, work: impl FnOnce(&mut State, Instant) -> T) -> T {
@@ -158,9 +163,7 @@ impl Meter {
                 self.shadowed.increment();
             }
             let number = pays.then(|| state.pay(ask.cost, now)).flatten();
-            let account =
-                || Account { meter: Arc::clone(self), number, cost: AtomicU64::new(ask.cost) };
-            let charge = state.cost.is_some().then(|| Charge::new(Arc::new(account())));
+            let charge = state.cost.is_some().then(|| Account::open(self, number, ask.cost));
             let need = state.settings.follows_headers.then(|| ask.need());
             let mut bill = (charge.is_some() || need.is_some())
                 .then(|| Box::new(Bill { charge, need, flight: None }));
@@ -188,8 +191,10 @@ impl Meter {
             let (wait, ahead) = (self.wait(state, ask, now), state.seats.ahead_of(ask.priority));
             let for_call = state.wait_for_call(if length.is_some() { ahead } else { 0 }, now);
             // Cost may be refunded, an answer may bring more quota, and a fleet may give a larger share.
+            let own =
+                for_call.max(state.wait_for_cost(ask.cost, self.unsettled.load(Relaxed), now));
             let sure = (self.of_providers(state, ask, |provider| provider.pause(now)))
-                .max(if state.share().is_none() { for_call } else { Duration::ZERO });
+                .max(if state.share().is_none() { own } else { Duration::ZERO });
             let is_in_time = until.is_none_or(|until| now < until && sure <= until - now);
             if !is_in_time
                 || state.seats.is_displaced(id)

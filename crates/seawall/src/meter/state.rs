@@ -52,10 +52,16 @@ impl State {
         self.calls.as_ref().map_or(Duration::ZERO, |calls| calls.wait(1.0, ahead as f64, now))
     }
 
+    /// Until there is rate for `cost`, if so much is first `refunded`.
+    pub(super) fn wait_for_cost(&self, cost: u64, refunded: u64, now: Instant) -> Duration {
+        self.cost
+            .as_ref()
+            .map_or(Duration::ZERO, |it| it.wait(cost as f64, -(refunded as f64), now))
+    }
+
     /// Until both buckets can pay.
     pub(super) fn wait(&self, cost: u64, now: Instant) -> Duration {
-        let for_cost = self.cost.as_ref().map(|bucket| bucket.wait(cost as f64, 0.0, now));
-        self.wait_for_call(0, now).max(for_cost.unwrap_or_default())
+        self.wait_for_call(0, now).max(self.wait_for_cost(cost, 0, now))
     }
 
     /// The longest that a call could wait in such a queue.
@@ -85,12 +91,12 @@ impl State {
     }
 
     pub(super) fn demand(&self) -> Option<Demand> {
-        self.settings.fleet_share.filter(|_| self.settings.has_rate())?;
         Some(Demand {
             asked: self.asked,
             waiting: self.seats.ahead_of(Priority::Low),
             load: self.settings.load_of(self.usual_cost),
-            granted: self.granted,
+            share: self.share().filter(|_| self.settings.has_rate())?,
+            is_granted: self.granted.is_some(),
         })
     }
 }

@@ -32,6 +32,11 @@ impl Reading {
     fn before(&self) -> u64 {
         self.quota.remaining.saturating_add(self.took.unwrap_or(0))
     }
+
+    /// A reset of zero was rounded down.
+    fn resets_at(&self) -> Instant {
+        self.heard + if self.quota.reset.is_zero() { SECOND } else { self.quota.reset }
+    }
 }
 
 pub(super) struct Allowance {
@@ -42,24 +47,32 @@ pub(super) struct Allowance {
     refill: f64,
     /// The most that it has been seen to hold.
     most: u64,
-    /// What there turned out to be just after the last reset.
+    resets_at: Instant,
+    /// The most that there has been since the last reset that was waited for.
     after_reset: Option<u64>,
+    /// That reset, if calls have gone on from it with no break.
+    resumed_at: Option<Instant>,
 }
 
 impl Allowance {
     pub(super) fn new(reading: Reading) -> Self {
-        let most = reading.before();
-        Self { last: reading, fullest: reading.quota, refill: 0.0, most, after_reset: None }
+        Self {
+            last: reading,
+            fullest: reading.quota,
+            refill: 0.0,
+            most: reading.before(),
+            resets_at: reading.resets_at(),
+            after_reset: None,
+            resumed_at: None,
+        }
     }
 
     pub(super) fn quota(&self) -> &Quota {
         &self.last.quota
     }
 
-    /// A reset of zero was rounded down.
     pub(super) fn resets_at(&self) -> Instant {
-        let Reading { heard, quota: Quota { reset, .. }, .. } = self.last;
-        heard + if reset.is_zero() { SECOND } else { reset }
+        self.resets_at
     }
 
     /// Whether nothing at all will go before the reset.
@@ -83,20 +96,16 @@ impl Allowance {
         let limit = limit.map(|limit| limit.max(remaining));
         let need = need.min(limit.unwrap_or(need)).max(1);
         let wanted = need.saturating_add(unanswered);
-        let Some(since_reset) = now.checked_duration_since(self.resets_at()) else {
+        let Some(since_reset) = now.checked_duration_since(self.resets_at) else {
             let short = wanted as f64 - self.level(now);
             let refilled =
                 Duration::try_from_secs_f64(short / self.refill).unwrap_or(Duration::MAX);
-            return if short <= 0.0 {
-                Duration::ZERO
-            } else {
-                refilled.min(self.resets_at() - now)
-            };
+            return if short <= 0.0 { Duration::ZERO } else { refilled.min(self.resets_at - now) };
         };
-        // Some resets bring only one more call. Then, and for a line until that is known, one goes ahead to
+        // Some resets bring only a part. Then, and for a line until that is known, one call goes ahead to
         // find out. Another follows after each step, in case it has hung.
         let fresh = match self.after_reset {
-            Some(fresh) if fresh > self.most / 2 => fresh,
+            Some(fresh) if fresh >= self.most - self.most / 20 => fresh,
             None if !has_waited => limit.unwrap_or(u64::MAX),
             _ => 0,
         };
@@ -116,17 +125,23 @@ impl Allowance {
 
     /// Answers come in any order. Of two whose order at the server is in doubt, the lower is believed.
     pub(super) fn hear(&mut self, new: Reading) {
-        let (old, resets_at) = (self.last, self.resets_at());
+        self.note_what_resets_bring(&new);
+        let old = self.last;
         let is_later = new.number > old.last_sent || new.sent > old.sent + REORDERING;
         let is_lower =
-            new.heard >= resets_at || new.quota.remaining as f64 <= self.level(new.heard);
+            new.heard >= self.resets_at || new.quota.remaining as f64 <= self.level(new.heard);
         if !is_later && (new.sent + REORDERING < old.sent || !is_lower) {
             return;
         }
         let Quota { remaining, reset, .. } = new.quota;
-        self.most = self.most.max(new.before()).min(new.quota.limit.unwrap_or(u64::MAX));
-        if new.took.is_some() && (resets_at..resets_at + SECOND).contains(&new.sent) {
-            self.after_reset = Some(new.before());
+        // Readings of one window round its end up in different ways, and the earliest is the truest.
+        let is_same_end = remaining < old.quota.remaining
+            && new.took.is_some()
+            && [reset, old.quota.reset].iter().all(|it| !it.is_zero() && it.subsec_nanos() == 0)
+            && new.heard < self.resets_at
+            && (self.resets_at..self.resets_at + SECOND).contains(&new.resets_at());
+        if !is_same_end {
+            self.resets_at = new.resets_at();
         }
         let is_new_window =
             remaining > old.quota.remaining.max(self.most / 2) && reset > old.quota.reset;
@@ -139,6 +154,30 @@ impl Allowance {
             !self.fullest.reset.is_zero() && reset > self.fullest.reset + (new.heard - new.sent);
         let drawn = (self.fullest.remaining - remaining) as f64;
         self.refill = if is_bucket { drawn / reset.as_secs_f64() } else { 0.0 };
+        // Its fullest reading, if exact, shows the same rate. Otherwise these resets are only for the next call.
+        if self.fullest.reset.subsec_nanos() > 0 {
+            let lacked = self.most.saturating_sub(self.fullest.remaining) as f64 + 1.0;
+            self.refill = self.refill.min(lacked / self.fullest.reset.as_secs_f64());
+        }
         self.last = new;
+    }
+
+    fn note_what_resets_bring(&mut self, new: &Reading) {
+        self.most = self.most.max(new.before()).min(new.quota.limit.unwrap_or(u64::MAX));
+        if new.sent >= self.resets_at {
+            let was_awaited = self.quota().remaining <= self.most / 10;
+            self.resumed_at =
+                (was_awaited && new.sent < self.resets_at + SECOND).then_some(self.resets_at);
+            self.after_reset = self.resumed_at.map(|_| 0).or(self.after_reset);
+        }
+        if self.resumed_at.is_some_and(|at| new.sent >= at) {
+            self.after_reset = self.after_reset.max(Some(new.before()));
+        }
+        // A reset that is due while most is spent may be only the time until the next call fits.
+        if new.quota.reset <= new.heard - new.sent
+            && (1..self.most / 2).contains(&new.quota.remaining)
+        {
+            (self.after_reset, self.resumed_at) = (Some(0), None);
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! A provider's word on its quotas, and the calls that it has not yet answered.
 
 mod allowance;
+mod pace;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use seawall_core::internal::{Notice, Unit};
 use tokio::time::Instant;
 
 use self::allowance::{Allowance, Reading};
+use self::pace::Pace;
 
 /// A provider's further quotas are not followed.
 const MOST_ALLOWANCES: usize = 8;
@@ -29,6 +31,7 @@ pub(crate) struct Provider(Mutex<Book>);
 struct Book {
     allowances: Vec<Allowance>,
     paused_until: Option<Instant>,
+    pace: Option<Pace>,
     sent: u64,
     unanswered: u64,
     /// It is wide enough for any sum of costs.
@@ -53,7 +56,12 @@ impl Provider {
             let unanswered = amount(unit, book.unanswered, book.unanswered_cost);
             allowance.wait(amount(unit, 1, cost.into()), unanswered, has_waited, now)
         });
-        waits.chain(book.paused_until.map(|until| until - now)).max().unwrap_or_default()
+        let paced = book.pace.as_ref().map(|pace| pace.wait(has_waited, now));
+        waits
+            .chain(paced)
+            .chain(book.paused_until.map(|until| until - now))
+            .max()
+            .unwrap_or_default()
     }
 
     /// For how long nothing at all may be sent.
@@ -72,6 +80,7 @@ impl Provider {
 
     pub(crate) fn send(self: &Arc<Self>, cost: u64, now: Instant) -> Flight {
         let book = &mut *self.0.lock();
+        book.pace.iter_mut().for_each(|pace| pace.send(now));
         book.sent += 1;
         book.unanswered += 1;
         book.unanswered_cost += u128::from(cost);
@@ -94,8 +103,13 @@ impl Flight {
         let book = &mut *provider.0.lock();
         book.unanswered -= 1;
         book.unanswered_cost -= u128::from(cost);
-        let Some(Notice { quotas, refusal, is_complete }) = notice else { return };
+        let Some(notice @ Notice { quotas, refusal, is_complete }) = notice else { return };
         book.paused_until = book.paused_until.max(refusal.map(|pause| now + pause));
+
+        if refusal.is_some() || !quotas.is_empty() {
+            let (last, told) = (book.pace.take(), refusal.zip(notice.spent_policy()));
+            book.pace = told.map(|(pause, policy)| Pace::after(last, policy, now + pause));
+        }
 
         // A server may list only the quota that is nearest to running out.
         book.allowances.retain_mut(|it| {

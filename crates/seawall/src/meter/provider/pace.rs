@@ -1,0 +1,52 @@
+//! Our copy of the bucket of a provider that tells its rate only as it refuses.
+
+use std::time::Duration;
+
+use seawall_core::internal::Policy;
+use seawall_ratelimit::Rate;
+use tokio::time::Instant;
+
+use crate::meter::bucket::Bucket;
+
+/// Only another refusal can confirm the rate, so the pace creeps up until one comes. That takes about
+/// 200 calls, and after this many it has doubled.
+const DOUBLES_AFTER: f64 = 2_000.0;
+
+pub(super) struct Pace {
+    bucket: Bucket,
+    sent: f64,
+    /// One refusal may have been a burst, so until there is another, only the line is paced.
+    is_confirmed: bool,
+}
+
+impl Pace {
+    /// It has room for one call when the pause `ends`.
+    pub(super) fn after(
+        last: Option<Self>,
+        Policy { quota, window }: Policy,
+        ends: Instant,
+    ) -> Self {
+        let rate = Rate::per(quota.into(), Duration::from_secs(window.into()));
+        let mut bucket = Bucket::full(rate, 1.0, ends);
+        bucket.take(f64::from(quota) - 1.0, ends);
+        Self {
+            bucket,
+            sent: 0.0,
+            is_confirmed: last.is_some_and(|it| it.is_confirmed || it.sent > 0.0),
+        }
+    }
+
+    pub(super) fn wait(&self, has_waited: bool, now: Instant) -> Duration {
+        if has_waited || self.is_confirmed {
+            self.bucket.wait(1.0, 0.0, now)
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    pub(super) fn send(&mut self, now: Instant) {
+        self.sent += 1.0;
+        let price = 1.0 / (1.0 + (self.sent / DOUBLES_AFTER).powi(2));
+        self.bucket.take(price.min(self.bucket.level(now)).max(0.0), now);
+    }
+}
