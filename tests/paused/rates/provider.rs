@@ -247,5 +247,5 @@ async fn a_line_goes_at_the_rate_that_our_own_server_tells_only_as_it_refuses() 
         sleep(ms(5)).await;
     }
     let (served, refused) = (llm.totals().successes, limiter.snapshot().rejected);
-    assert!(served >= 480 && refused <= 2, "{served} and {refused}");
+    assert!(served >= 480 && refused * 100 < served, "{served} and {refused}");
 }

@@ -20,7 +20,7 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// It has room for one call when the pause `ends`.
+    /// The provider has room for one call when the pause `ends`. Half of that is kept as a margin.
     pub(super) fn after(
         last: Option<Self>,
         Policy { quota, window }: Policy,
@@ -28,7 +28,7 @@ impl Pace {
     ) -> Self {
         let rate = Rate::per(quota.into(), Duration::from_secs(window.into()));
         let mut bucket = Bucket::full(rate, 1.0, ends);
-        bucket.take(f64::from(quota) - 1.0, ends);
+        bucket.take(f64::from(quota) - 0.5, ends);
         Self {
             bucket,
             sent: 0.0,
