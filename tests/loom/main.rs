@@ -7,6 +7,7 @@ mod bodies;
 mod breaker;
 mod bulkhead;
 mod keyed;
+mod rates;
 
 use std::future::{Pending, pending};
 use std::pin::{Pin, pin};

@@ -3,10 +3,15 @@
 use std::cell::RefCell;
 use std::task::Waker;
 
+#[cfg(not(seawall_loom))]
 thread_local! {
     /// `Some` while this thread is inside [`defer_wakes`].
     static DEFERRED: RefCell<Option<Vec<Waker>>> = const { RefCell::new(None) };
 }
+
+// Loom's threads all run on one of the system's.
+#[cfg(seawall_loom)]
+loom::thread_local!(static DEFERRED: RefCell<Option<Vec<Waker>>> = RefCell::new(None));
 
 /// Wakes a task now, or at the end of the [`defer_wakes`] that this thread is in.
 pub fn wake(waker: Waker) {
