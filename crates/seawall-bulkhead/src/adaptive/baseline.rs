@@ -8,6 +8,9 @@ use super::round::{Latency, SURE};
 /// The weight of a quiet round. It is small, so that the start of an overload is not learned.
 const DRIFT: f64 = 0.05;
 
+/// Such a round counts as at most this much slower, since it may be behind other instances' calls.
+const MOST_DRIFT: f64 = 0.2;
+
 /// A difference of this many standard errors may well be chance.
 const CHANCE: f64 = 1.5;
 
@@ -64,7 +67,7 @@ impl Baseline {
         if excess < -SURE * latency.noise {
             self.level += excess / 2.0;
         } else if !is_limited && (latency.queueing < 1.0 || excess < 0.0) {
-            self.level += DRIFT * excess;
+            self.level += DRIFT * excess.min(MOST_DRIFT);
         }
     }
 

@@ -109,10 +109,11 @@ impl Dip {
         Self { was_held: true, ..self }
     }
 
-    /// This step's latency, unless an earlier one's was clearly lower.
+    /// This step's latency. If an earlier one's was clearly lower, that was partly luck, so it is midway to that.
     pub(super) fn lowest(&mut self, latency: Latency) -> Latency {
         let earlier = self.lowest.filter(|low| low.level + low.noise < latency.level);
-        *self.lowest.insert(earlier.unwrap_or(latency))
+        let midway = |low: Latency| Latency { level: low.level.midpoint(latency.level), ..low };
+        *self.lowest.insert(earlier.map_or(latency, midway))
     }
 
     /// How much of the fall in load has shown in the cost, beyond chance. In a queue it is all.

@@ -139,7 +139,8 @@ impl Steering {
         lasted: Duration,
     ) -> Option<Dip> {
         let latency = self.with_usual_spread(latency);
-        // It starts in a queue, so the first baseline is too high to double by.
+        // If it starts in a queue, the first baseline is too high to double by, and needs a dip.
+        let starts_queued = self.baseline.is_none() && latency.queueing > SURE;
         self.doubling &= self.baseline.is_some() || latency.queueing <= QUEUEING;
         let (tolerance, point) = (self.tolerance(), Point::of(stats, latency));
         let baseline = self.baseline.get_or_insert(Baseline::at_most(latency));
@@ -148,6 +149,9 @@ impl Steering {
         baseline.observe(latency, is_limited);
         self.shedding = is_limited.then_some(point);
 
+        if starts_queued && stats.is_binding() {
+            return Some(Dip::before_a_cut(point, f64::INFINITY));
+        }
         if stats.is_runtime_busy {
             (self.doubling, self.calm_rounds) = (false, 0);
             // A baseline that no dip has checked may have that queue in it.
