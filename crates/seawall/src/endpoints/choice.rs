@@ -26,6 +26,8 @@ pub(super) struct Candidate {
     pub(super) sits_out: bool,
     /// Whether it has been passed over for long enough, and may be tried.
     pub(super) wants_probe: bool,
+    /// The number of the last choice that fell on it.
+    pub(super) chosen: u64,
     pub(super) latency: Option<f64>,
     pub(super) burden: f64,
 }
@@ -61,8 +63,10 @@ pub(super) fn choose(
     let has_primary = best.symptoms == 0 && !best.is_standby;
     let is_probed =
         |it: &Candidate| it.wants_probe && !it.is_spent && !(it.is_standby && has_primary);
+    // They take turns, since an open downstream's trials are few, and any of them may be the one that is back.
+    let probed = candidates.iter().enumerate().filter(|(_, it)| is_probed(it));
     if purpose == Purpose::First
-        && let Some(probed) = candidates.iter().position(is_probed)
+        && let Some((probed, _)) = probed.min_by_key(|(_, it)| it.chosen)
     {
         return Some(probed);
     }
@@ -121,6 +125,12 @@ mod tests {
         );
         assert_eq!(shares([tried, standby], Purpose::Retry), [0, 100]);
         assert_eq!(shares([tried, standby], Purpose::Hedge), [100, 0]);
+    }
+
+    #[test]
+    fn the_probe_goes_to_the_one_that_has_waited_longest() {
+        let sick = |chosen| Candidate { symptoms: 2, wants_probe: true, chosen, ..taking(10.0) };
+        assert_eq!(shares([sick(9), sick(7), sick(8)], Purpose::First), [0, 100, 0]);
     }
 
     #[test]

@@ -174,6 +174,7 @@ impl Roster {
                 hung_for: health.hung_for(now),
                 sits_out: rng.f64() >= health.share(is_closed, now),
                 wants_probe: is_in_doubt && admits && health.waiting == 0 && now >= health.probe_at,
+                chosen: *chosen,
                 latency: health.slowness(now),
                 burden: health.burden(),
             });
