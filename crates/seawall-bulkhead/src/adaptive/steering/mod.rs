@@ -161,7 +161,9 @@ impl Steering {
         }
         if self.fails_more_than_usual(stats) {
             self.bad_rounds += 1;
-            let is_sure = self.bad_rounds > 1 || lasted > LONG_ROUND;
+            // Quick errors keep few calls in flight, and a dip from so few would starve the rest.
+            let shows_load = stats.is_binding() || has_timeouts(stats);
+            let is_sure = self.bad_rounds > 1 || (shows_load && lasted > LONG_ROUND);
             return is_sure.then(|| Dip::before_a_cut(point, 1.0));
         }
         let (calm, room) = (tolerance / 3.0, tolerance - excess);
