@@ -175,6 +175,20 @@ fn a_key_takes_at_most_a_kibibyte() {
     assert!(bytes < MOST_BYTES_PER_LIMITER, "{bytes}");
 }
 
+#[tokio::test]
+async fn a_downstreams_first_call_makes_its_latencies_and_its_history() {
+    let first = || {
+        let client =
+            Downstream::new("maps").layer(Boxed::new()).layer(service_fn(echo::<BoxError>));
+        let mut call = Some(client);
+        measure(|| assert!(call.take().unwrap().oneshot(7).now_or_never().unwrap().is_ok()))
+            .count_total
+    };
+    // The first of all also sets up what every downstream shares.
+    first();
+    assert_eq!(first(), 3);
+}
+
 #[test]
 fn a_downstream_that_is_only_named_stays_small() {
     const NAMES: u64 = 10_000;

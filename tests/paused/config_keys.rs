@@ -38,6 +38,8 @@ enum Probe {
     Uploads,
     /// The attempts of 9 calls in a row, which all get a 429.
     Refused,
+    /// The attempts of one call that reach the dependency, after asking for an injected error.
+    Injected,
     /// The attempts of 200 calls in a row, which take from 10 to 19 ms, but for five of 100 ms.
     Hedges,
 }
@@ -130,6 +132,10 @@ impl Rig {
                     self.call("GET", 200, time, None).await;
                 }
             }
+            Probe::Injected => {
+                _ = self.0.set_fault(seawall::Fault::new().error(), HOUR);
+                self.call("GET", 200, ms(0), None).await;
+            }
             Probe::Refused => {
                 for _ in 0..9 {
                     self.call("GET", 429, ms(0), None).await;
@@ -205,6 +211,7 @@ const CASES: &[(&str, &str, Probe, [u64; 2])] = {
         ("cost_rate = '70/min'", "cost_burst = 30", Admitted, [7, 3]),
         ("", "follow_rate_headers = true", Refused, [9, 1]),
         ("rate = '8/min'", "fleet_share = 0.5", Admitted, [8, 4]),
+        ("", "allow_faults = true", Injected, [1, 0]),
     ]
 };
 

@@ -17,6 +17,7 @@ mod hedges;
 mod inbound;
 mod keyed;
 mod latency;
+mod observe;
 mod overrides;
 mod pipeline;
 mod priorities;

@@ -6,6 +6,7 @@ mod blame_grpc;
 mod clients;
 mod downstream;
 mod endpoints;
+mod game_day;
 mod grpc;
 mod grpc_retries;
 mod inbound;

@@ -19,6 +19,7 @@ pages! {
     downstream: "docs/downstream.md",
     endpoints: "docs/endpoints.md",
     fallback: "docs/fallback.md",
+    game_days: "docs/game-days.md",
     grpc: "docs/grpc.md",
     hedges: "docs/hedges.md",
     http_clients: "docs/http-clients.md",
@@ -29,5 +30,6 @@ pages! {
     scope: "docs/scope.md",
     stale: "docs/stale.md",
     stacking: "docs/stacking.md",
+    telemetry: "docs/telemetry.md",
     timeout: "docs/timeout.md",
 }

@@ -1,29 +1,23 @@
-//! An inbound in JSON, and the names of its requests' endings.
+//! An inbound in JSON.
 
 use std::collections::BTreeMap;
 
-use seawall::{Inbound, InboundTotals, Priority};
+use seawall::{Inbound, Priority};
+use seawall_telemetry::internal::outcomes;
 use serde::Serialize;
 
+use crate::history::Callers;
 use crate::rate::RateStatus;
-
-pub(crate) fn outcomes(totals: InboundTotals) -> [(&'static str, u64); 7] {
-    [
-        ("served", totals.served),
-        ("failed", totals.failed),
-        ("timed_out", totals.timed_out),
-        ("shed", totals.shed),
-        ("rate_limited", totals.rate_limited),
-        ("expired", totals.expired),
-        ("cancelled", totals.cancelled),
-    ]
-}
+use crate::status::millis;
 
 type Totals = BTreeMap<&'static str, u64>;
 
 #[derive(Serialize)]
 pub(crate) struct InboundStatus {
     name: String,
+    #[serde(flatten)]
+    callers: Callers,
+    timeout_ms: Option<f64>,
     in_flight: usize,
     waiting: usize,
     limit: usize,
@@ -45,6 +39,8 @@ impl InboundStatus {
         let of = |priority: Priority| (priority.as_str(), outcomes(now.totals_of(priority)).into());
         Self {
             name: inbound.name().to_owned(),
+            callers: Callers::of(inbound, &now.latency),
+            timeout_ms: millis(now.timeout),
             in_flight: now.in_flight,
             waiting: now.waiting,
             limit: now.limit,

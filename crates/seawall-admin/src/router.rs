@@ -10,12 +10,13 @@ use axum::{Json, Router, middleware};
 use prometheus_client::encoding::prometheus_text;
 use seawall::Registry;
 
+use crate::history::{EventStatus, Timelines};
 use crate::inbound::InboundStatus;
 use crate::problem::Problem;
 use crate::status::Status;
-use crate::{Metrics, dashboard, overrides};
+use crate::{Metrics, dashboard, faults, overrides};
 
-/// Far more than an override needs.
+/// Far more than an override or a fault needs.
 const MAX_BODY: usize = 4096;
 
 /// Builds the admin router. See the [crate's docs](crate) for its routes.
@@ -48,6 +49,9 @@ impl Admin {
             .route("/metrics", get(metrics).with_state(Metrics::new(&self.registry)))
             .route("/downstreams", get(downstreams))
             .route("/downstreams/{name}/override", put(overrides::set).delete(overrides::clear))
+            .route("/downstreams/{name}/fault", put(faults::set).delete(faults::clear))
+            .route("/events", get(events))
+            .route("/timelines", get(timelines))
             .route("/inbounds", get(inbounds))
             .method_not_allowed_fallback(async || {
                 Problem(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
@@ -78,6 +82,14 @@ async fn downstreams(State(Admin { registry, .. }): State<Admin>) -> Json<Vec<St
 
 async fn inbounds(State(Admin { registry, .. }): State<Admin>) -> Json<Vec<InboundStatus>> {
     Json(registry.inbounds().iter().map(InboundStatus::of).collect())
+}
+
+async fn events(State(Admin { registry, .. }): State<Admin>) -> Json<Vec<EventStatus>> {
+    Json(registry.events().into_iter().map(EventStatus::of).collect())
+}
+
+async fn timelines(State(Admin { registry, .. }): State<Admin>) -> Json<Timelines> {
+    Json(Timelines::of(&registry))
 }
 
 async fn never_cached(response: Response) -> impl IntoResponse {

@@ -1,19 +1,24 @@
 //! A downstream in JSON.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use seawall::internal::Reading;
 use seawall::{
     BulkheadSnapshot, Downstream, DownstreamTotals, EndpointSnapshot, Registry, State, Transition,
 };
+use seawall_telemetry::internal::MAX_NAMED_KEYS;
 use serde::Serialize;
 
-use crate::metrics::MAX_NAMED_KEYS;
+use crate::history::Callers;
 use crate::rate::RateStatus;
 
 #[derive(Serialize)]
 pub(crate) struct Status {
     name: String,
+    #[serde(flatten)]
+    callers: Callers,
+    timeout_ms: Option<f64>,
     state: String,
     in_flight: usize,
     waiting: usize,
@@ -23,6 +28,9 @@ pub(crate) struct Status {
     r#override: Option<String>,
     override_seconds_left: Option<f64>,
     totals: Totals,
+    rejections: Rejections,
+    fault: Option<Fault>,
+    pool: Option<Pool>,
     last_trip: Option<Trip>,
     keys: Option<Keys>,
     fleet: Option<Fleet>,
@@ -68,6 +76,31 @@ struct Totals {
 }
 
 #[derive(Serialize)]
+struct Rejections {
+    open: u64,
+    full: u64,
+    queue_timeout: u64,
+    deadline_passed: u64,
+    no_endpoint: u64,
+    rate_limited: u64,
+}
+
+#[derive(Serialize)]
+struct Fault {
+    delay_ms: Option<f64>,
+    error: bool,
+    share: f64,
+    seconds_left: f64,
+}
+
+#[derive(Serialize)]
+struct Pool {
+    name: String,
+    shared: usize,
+    borrowed: usize,
+}
+
+#[derive(Serialize)]
 struct Trip {
     cause: String,
     calls: u64,
@@ -94,6 +127,8 @@ impl Status {
         };
         Self {
             name: downstream.name().to_owned(),
+            callers: Callers::of(downstream, &reading.own.latency),
+            timeout_ms: millis(reading.own.timeout),
             state: breaker.state.to_string(),
             in_flight: sum(|it| it.in_flight),
             waiting: sum(|it| it.waiting),
@@ -103,6 +138,17 @@ impl Status {
             r#override: overridden.map(|state| state.to_string()),
             override_seconds_left: time_left.flatten().map(|time| time.as_secs_f64()),
             totals: Totals::of(&reading.totals),
+            rejections: Rejections::of(&reading.totals),
+            fault: reading.own.fault.map(|it| Fault {
+                delay_ms: millis(it.delay),
+                error: it.error,
+                share: it.share,
+                seconds_left: it.left.as_secs_f64(),
+            }),
+            pool: registry.pool_of(downstream).map(|pool| {
+                let now = pool.snapshot();
+                Pool { name: pool.name().to_owned(), shared: now.shared, borrowed: now.borrowed }
+            }),
             last_trip: breaker.last_trip.as_ref().map(Trip::of),
             keys: (!reading.keys.is_empty()).then(|| Keys::of(&reading)),
             fleet: registry.fleet().map(|link| Fleet {
@@ -112,6 +158,24 @@ impl Status {
             }),
             endpoints: reading.own.endpoints.iter().map(Endpoint::of).collect(),
             rate: reading.own.rate.as_ref().map(RateStatus::of),
+        }
+    }
+}
+
+/// `None` for a time that never ends.
+pub(crate) fn millis(time: Duration) -> Option<f64> {
+    (time != Duration::MAX).then_some(time.as_secs_f64() * 1e3)
+}
+
+impl Rejections {
+    fn of(totals: &DownstreamTotals) -> Self {
+        Self {
+            open: totals.rejected_open,
+            full: totals.rejected_full,
+            queue_timeout: totals.rejected_queue_timeout,
+            deadline_passed: totals.rejected_deadline,
+            no_endpoint: totals.rejected_no_endpoint,
+            rate_limited: totals.rejected_rate,
         }
     }
 }

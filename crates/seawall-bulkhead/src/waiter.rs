@@ -86,11 +86,13 @@ impl Admission {
             return bulkhead.turn_away(shadow, length).map_or_else(Self::Rejected, Self::Admitted);
         };
         bulkhead.hold_back();
-        let until = deadline_after(Instant::now(), queue.wait);
+        let joined = Instant::now();
+        let until = deadline_after(joined, queue.wait);
         let alarm = Alarm::at(earlier(until, scope));
         Self::Queued(Box::pin(Waiter {
             bulkhead: Arc::clone(bulkhead),
             id: Some(id),
+            joined,
             until,
             alarm,
         }))
@@ -108,6 +110,7 @@ pub struct Waiter {
     bulkhead: Arc<Limiter>,
     /// `None` once it has left.
     id: Option<WaiterId>,
+    pub joined: Instant,
     /// The end of the queue's own wait. The alarm is earlier if the scope's deadline is.
     until: Option<Instant>,
     #[pin]

@@ -30,6 +30,8 @@ pub enum DelayedBy {
     Process,
     /// Its scope did not leave it long enough to tell.
     Caller,
+    /// It stands for an injected error.
+    Fault,
 }
 
 impl TimedOut {
@@ -77,6 +79,7 @@ impl TimedOut {
     pub fn verdict(&self) -> Verdict {
         match self.delay() {
             DelayedBy::Dependency => Verdict::REPORTED_TIMEOUT,
+            DelayedBy::Fault => Outcome::Failure.into(),
             DelayedBy::Caller => Verdict::TIMEOUT.with_outcome(Outcome::Cancelled),
             _ => Verdict::TIMEOUT.with_outcome(Outcome::Ignored),
         }
@@ -109,6 +112,9 @@ impl fmt::Debug for TimedOut {
 impl fmt::Display for TimedOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.name() {
+            Some(name) if self.delay() == DelayedBy::Fault => {
+                write!(f, "an error was injected into the call to {name:?}")
+            }
             Some(name) => write!(f, "the call to {name:?} timed out"),
             None => f.write_str("the call timed out"),
         }

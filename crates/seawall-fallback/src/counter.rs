@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use seawall_core::FailureKind;
+use seawall_core::internal::Throttle;
 use seawall_core::internal::sync::Counter;
 
 /// Counts what a fallback did. Clones share the counts.
@@ -10,9 +12,37 @@ pub struct FallbackCounter(Arc<Counts>);
 struct Counts {
     answered: Counter,
     unanswered: Counter,
+    /// That of the downstream whose fallbacks it counts.
+    name: Option<Arc<str>>,
+    log: Throttle,
+    failure_log: Throttle,
 }
 
 impl FallbackCounter {
+    #[doc(hidden)]
+    pub fn named(name: Arc<str>) -> Self {
+        Self(Arc::new(Counts { name: Some(name), ..Counts::default() }))
+    }
+
+    /// Without a name of its own, it goes by whoever rejected the call.
+    pub(crate) fn log_fallback(&self, kind: &FailureKind, failure: impl Fn() -> String) {
+        let rejecter = if let FailureKind::Rejected(it) = kind { Some(it.name()) } else { None };
+        let downstream = self.0.name.as_deref().or(rejecter);
+        seawall_core::__log_throttled!(self.0.log, info, downstream, failure = ?failure(), "falling back");
+    }
+
+    pub(crate) fn log_failure(&self, failure: &str, fallback: &str) {
+        let (log, downstream) = (&self.0.failure_log, self.0.name.as_deref());
+        seawall_core::__log_throttled!(
+            log,
+            warn,
+            downstream,
+            ?failure,
+            ?fallback,
+            "a call failed, and so did its fallback"
+        );
+    }
+
     /// Calls that the fallback answered.
     pub fn answered(&self) -> u64 {
         self.0.answered.get()

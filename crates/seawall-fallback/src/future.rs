@@ -106,8 +106,8 @@ impl<P: Judges<R::Response>, R: Remedy<P>> FallbackLayer<P, R> {
         result: Result<R::Response, P::Error>,
         kind: FailureKind,
     ) -> Step<R::Response, P::Error> {
-        tracing::debug!(failure = ?self.protocol.describe(&result), "falling back");
-        // A rejection is left out, so that an outage cannot flood the log.
+        self.plan.counter.log_fallback(&kind, || self.protocol.describe(&result));
+        // A rejection says nothing new.
         let first_failure = (!matches!(kind, FailureKind::Rejected(_))
             && tracing::enabled!(tracing::Level::WARN))
         .then(|| self.protocol.describe(&result));
@@ -144,7 +144,7 @@ impl<P: Judges<R::Response>, R: Remedy<P>> FallbackLayer<P, R> {
             && let fallback = self.protocol.describe(&reply)
             && fallback != *failure
         {
-            tracing::warn!(?failure, ?fallback, "a call failed, and so did its fallback");
+            self.plan.counter.log_failure(failure, &fallback);
         }
         reply
     }

@@ -27,6 +27,9 @@ pub(crate) struct Watch {
     last_call: Option<Instant>,
     /// Set during an outage. Once it has passed, that outage has no more say.
     vote_until: Option<Instant>,
+    faults_injected: u64,
+    /// Until then, an injected fault may be behind what the breaker does.
+    tainted_until: Option<Instant>,
 }
 
 impl Watch {
@@ -48,7 +51,11 @@ impl Watch {
             Some(until) => now < until && (opened || totals.failures != before.failures),
             None => is_troubled && opened,
         };
-        if renews {
+        let injected = std::mem::replace(&mut self.faults_injected, snapshot.faults_injected);
+        if snapshot.fault.is_some() || injected != snapshot.faults_injected {
+            self.tainted_until = Some(now + VOTE_FOR);
+        }
+        if renews && self.tainted_until.is_none_or(|until| until <= now) {
             self.vote_until = Some(now + VOTE_FOR);
         }
 

@@ -152,6 +152,10 @@ impl<T: IntoResponse, E: Into<Infallible>> TimesOut<T, E> for Axum {
         self.broken(timed_out.into())
     }
 
+    fn inject(&self, error: TimedOut) -> Result<Response, Infallible> {
+        self.broken(error.to_string().into())
+    }
+
     follows_bodies!(TimesOut);
 }
 

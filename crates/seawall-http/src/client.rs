@@ -160,6 +160,10 @@ where
         Err(timed_out.into())
     }
 
+    fn inject(&self, error: TimedOut) -> Result<Response<Body>, BoxError> {
+        Err(error.to_string().into())
+    }
+
     follows_bodies!(TimesOut);
 }
 

@@ -129,6 +129,10 @@ macro_rules! grpc_protocol {
                 result
             }
 
+            fn inject(&self, _: TimedOut) -> Result<Response, $error> {
+                Self::fail(Status::unavailable("an error was injected"))
+            }
+
             follows_bodies!(TimesOut);
         }
 

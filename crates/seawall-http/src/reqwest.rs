@@ -46,6 +46,10 @@ impl<E: Into<BoxError>> TimesOut<Response, E> for Reqwest {
         Err(timed_out.into())
     }
 
+    fn inject(&self, error: TimedOut) -> Result<Response, BoxError> {
+        Err(error.to_string().into())
+    }
+
     follows_bodies!(TimesOut);
 }
 

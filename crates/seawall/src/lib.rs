@@ -48,8 +48,10 @@
 mod config;
 mod downstream;
 mod endpoints;
+mod fault;
 mod fleet;
 mod inbound;
+mod journal;
 mod meter;
 #[cfg(feature = "config")]
 mod registry;
@@ -58,14 +60,16 @@ mod retry;
 #[cfg(feature = "config")]
 pub use self::config::{Config, LoadError};
 pub use self::downstream::{
-    Downstream, DownstreamBuilder, DownstreamLayer, DownstreamSnapshot, DownstreamTotals,
-    KeyedDownstreamLayer, LatencySnapshot,
+    AttemptReport, Downstream, DownstreamBuilder, DownstreamLayer, DownstreamSnapshot,
+    DownstreamTotals, KeyedDownstreamLayer, LatencySnapshot,
 };
 pub use self::endpoints::{EndpointSnapshot, Endpoints};
+pub use self::fault::{Fault, FaultSnapshot};
 pub use self::fleet::FleetView;
 #[cfg(feature = "http")]
 pub use self::inbound::InboundLayer;
 pub use self::inbound::{Inbound, InboundBuilder, InboundSnapshot, InboundTotals};
+pub use self::journal::{Event, EventKind, Health};
 pub use self::meter::{BucketSnapshot, RateSnapshot};
 #[cfg(feature = "config")]
 pub use self::registry::{Change, Registry};
@@ -106,9 +110,12 @@ pub mod internal {
     pub use seawall_core::internal::parse_time;
     pub use seawall_core::internal::{brief, excerpt};
 
-    pub use crate::downstream::{FleetHooks, KeyReading, OverrideChange, Reading, SharesRate};
+    pub use crate::downstream::{
+        FleetHooks, KeyReading, Observed, OverrideChange, Reading, SharesRate,
+    };
     #[cfg(feature = "config")]
     pub use crate::fleet::FleetLink;
+    pub use crate::journal::{BOUNDS, Buckets, Calls, Observation, Past, SLOT};
     pub use crate::meter::Demand;
     #[cfg(feature = "config")]
     pub use crate::registry::simulated_registry;
@@ -181,4 +188,6 @@ pub mod future {
     pub use crate::downstream::{CallFuture, DownstreamFuture, RunFuture};
     #[cfg(feature = "http")]
     pub use crate::inbound::InboundFuture;
+    #[cfg(feature = "config")]
+    pub use crate::registry::Watch;
 }

@@ -26,7 +26,7 @@ pub struct Options {
     /// The loopback port to listen on, or 0 for any free one
     #[arg(long, default_value_t = 3000)]
     port: u16,
-    /// A TOML file of settings, which is read again on SIGHUP
+    /// A TOML file of settings, which is applied whenever it changes, and on SIGHUP
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// A Redis or Valkey server, through which to share overrides and outages with other instances
@@ -41,9 +41,13 @@ pub async fn run(Options { port, config: file, fleet }: Options) -> Result<(), B
     }
     let backends = Backends::start()?;
     let config = settings::load(file.as_deref())?;
-    let downstreams = Downstreams::new(&config, |downstream| downstream.timeout(TIMEOUT))?;
+    let downstreams =
+        Downstreams::new(&config, |downstream| downstream.timeout(TIMEOUT).allow_faults(true))?;
     let registry = &downstreams.registry;
     settings::warn_of_strangers(registry);
+    if let Some(file) = &file {
+        tokio::spawn(registry.watch(file).strict());
+    }
     settings::reload_on_hangup(registry.clone(), file)?;
     if let Some(url) = fleet {
         tokio::spawn(Fleet::join(registry, &url, "booking")?.run());

@@ -29,9 +29,10 @@ pub(crate) fn reload_on_hangup(registry: Registry, path: Option<PathBuf>) -> io:
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
-            match load(path.as_deref()).and_then(|config| registry.apply(&config)) {
-                Ok(changes) => {
-                    changes.iter().for_each(|change| tracing::info!("{change}"));
+            // The registry logs what it changes or refuses.
+            match load(path.as_deref()).map(|config| registry.apply(&config)) {
+                Ok(Err(_)) => {}
+                Ok(Ok(changes)) => {
                     warn_of_strangers(&registry);
                     tracing::info!(changes = changes.len(), "config reloaded");
                 }

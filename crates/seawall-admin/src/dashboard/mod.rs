@@ -8,7 +8,8 @@ const PAGE: &str = concat!(
     "<style>",
     include_str!("style.css"),
     "</style><script type=\"module\">",
-    include_str!("script.js"),
+    include_str!("words.js"),
+    include_str!("page.js"),
     "</script>",
 );
 

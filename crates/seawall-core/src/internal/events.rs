@@ -27,7 +27,10 @@ impl<E> Outbox<E> {
     }
 
     pub fn listen(&self, listener: Listener<E>) {
-        self.0.lock().listeners.push(listener);
+        let listeners = &mut self.0.lock().listeners;
+        // Most have only one.
+        listeners.reserve_exact(1);
+        listeners.push(listener);
     }
 
     pub fn post(&self, events: impl IntoIterator<Item = E>) {

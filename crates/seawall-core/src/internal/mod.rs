@@ -13,6 +13,7 @@ mod parked;
 mod quota;
 mod request;
 pub mod sync;
+mod throttle;
 mod time;
 mod wake;
 
@@ -28,6 +29,7 @@ pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic
 pub use self::parked::{WatcherId, Watchers};
 pub use self::quota::{LONGEST_DEBT, Notice, Policy, Quota, Unit};
 pub use self::request::{Stamp, Tape, Taping, Tripwire, Upload, UploadState, Watched};
+pub use self::throttle::Throttle;
 #[cfg(feature = "humantime")]
 pub use self::time::parse_time;
 pub use self::time::{

@@ -121,6 +121,10 @@ impl<T, E: Into<BoxError>, J: Judge<T, BoxError>> TimesOut<T, E> for Boxed<J> {
     fn time_out(&self, timed_out: TimedOut) -> Result<T, BoxError> {
         Err(timed_out.into())
     }
+
+    fn inject(&self, error: TimedOut) -> Result<T, BoxError> {
+        Err(error.to_string().into())
+    }
 }
 
 impl<T, J: Clone> Recover<Result<T, BoxError>, T> for Boxed<J> {

@@ -115,6 +115,12 @@ pub trait Judges<R>: Protocol {
     #[doc(hidden)]
     fn label<L: Clone + Send + Sync + 'static>(&self, _response: &mut R, _: impl FnOnce() -> L) {}
 
+    /// The HTTP status of a response, if it has one.
+    #[doc(hidden)]
+    fn status(&self, _response: &R) -> Option<u16> {
+        None
+    }
+
     /// What a response says of the server's rate limits, if this protocol can tell.
     #[doc(hidden)]
     fn notice(&self, _response: &R) -> Option<Notice> {
@@ -192,6 +198,12 @@ pub trait Replays<Req>: Protocol {
 pub trait TimesOut<T, E>: Wraps<T, E> {
     #[doc(hidden)]
     fn time_out(&self, timed_out: TimedOut) -> Result<Self::Response, Self::Error>;
+
+    /// Delivers an injected error, as a plain failure if this protocol can make one.
+    #[doc(hidden)]
+    fn inject(&self, error: TimedOut) -> Result<Self::Response, Self::Error> {
+        self.time_out(error)
+    }
 
     /// Makes the response's body fail if it takes longer than `limit` allows. That is asked
     /// only for a response that has a body to come.

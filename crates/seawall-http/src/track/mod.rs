@@ -113,6 +113,10 @@ macro_rules! follows_bodies {
             response.extensions_mut().insert(label());
         }
 
+        fn status(&self, response: &$response) -> Option<u16> {
+            Some(response.status().as_u16())
+        }
+
         fn notice(&self, response: &$response) -> Option<seawall_core::internal::Notice> {
             Some(crate::rates::notice(response.status(), response.headers()))
         }

@@ -28,6 +28,7 @@ pub(super) struct Draft {
     pub(super) rate_burst: Option<u64>,
     pub(super) cost_burst: Option<u64>,
     pub(super) shadow: bool,
+    pub(super) allows_faults: bool,
     pub(super) breaker: BreakerSettings,
     /// Only an inbound has these.
     pub(super) clients: ClientLimits,
@@ -41,7 +42,9 @@ impl Default for Draft {
 
 impl Draft {
     /// One for tables to change. It has no `limit` or `pool` until one of them gives it.
-    pub(super) fn new(&Settings { call, breaker, sizing, rates, shadow }: &Settings) -> Self {
+    pub(super) fn new(
+        &Settings { call, breaker, sizing, rates, shadow, allows_faults }: &Settings,
+    ) -> Self {
         Self {
             limit: None,
             bounds: if let Sizing::Adaptive(bounds) = sizing { bounds } else { Bounds::default() },
@@ -56,6 +59,7 @@ impl Draft {
             rate_burst: rates.calls.and_then(Rate::given_burst),
             cost_burst: rates.cost.and_then(Rate::given_burst),
             shadow,
+            allows_faults,
             breaker,
             clients: ClientLimits::default(),
         }
@@ -208,6 +212,13 @@ impl Draft {
             cost: self.rates.cost.map(|rate| with(rate, self.cost_burst)),
             ..self.rates
         };
-        Ok(Settings { call, breaker: self.breaker, sizing, rates, shadow: self.shadow })
+        Ok(Settings {
+            call,
+            breaker: self.breaker,
+            sizing,
+            rates,
+            shadow: self.shadow,
+            allows_faults: self.allows_faults,
+        })
     }
 }

@@ -89,6 +89,7 @@ pub(super) static DOWNSTREAM: Keys = keys! {
     "cost_burst" => value!(OrOff<u64>, cost_burst).listed_if(|draft| draft.cost_burst.is_some()),
     "follow_rate_headers" => value!(bool, rates.follows_headers).listed_if(|draft| draft.rates.follows_headers),
     "fleet_share" => FLEET_SHARE,
+    "allow_faults" => value!(bool, allows_faults).listed_if(|draft| draft.allows_faults),
 };
 
 pub(super) static INBOUND: Keys = keys! {

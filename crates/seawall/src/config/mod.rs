@@ -10,6 +10,7 @@ mod table;
 mod values;
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
@@ -67,12 +68,35 @@ impl Config {
     ///
     /// If it cannot be read, or as [`from_toml`](Self::from_toml).
     pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let source = Source::file(path);
+        Self::parse_file(&Self::read(path.as_ref())?, path.as_ref())
+    }
+
+    pub(crate) fn read(path: &Path) -> Result<Vec<u8>, LoadError> {
+        let mut bytes = Vec::new();
         std::fs::File::open(path)
             .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| source.error(format_args!("cannot be read: {error}")))?;
-        Self::parse(&bytes, source)
+            .map_err(|error| Source::file(path).error(format_args!("cannot be read: {error}")))?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn parse_file(bytes: &[u8], path: &Path) -> Result<Self, LoadError> {
+        Self::parse(bytes, Source::file(path))
+    }
+
+    /// A file with nothing but comments is more likely cut short than meant.
+    pub(crate) fn unless_empty(self) -> Result<Self, LoadError> {
+        let is_blank = |line: &str| matches!(line.trim_start().chars().next(), None | Some('#'));
+        if self.source.text.trim_start_matches('\u{feff}').lines().all(is_blank) {
+            return Err(self
+                .source
+                .error("it is empty. To go back to the built-in settings, write `[defaults]`"));
+        }
+        Ok(self)
+    }
+
+    /// It is the same for two with the same text.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.source.text)
     }
 
     /// Reads TOML of at most 1 MiB.

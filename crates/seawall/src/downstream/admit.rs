@@ -149,8 +149,10 @@ impl Admitting {
         loop {
             let admitted = match self {
                 Self::Ready(_) | Self::Shadowed => Self::finish(permits, terms, false),
-                Self::Paced(pacing) => ready!(pacing.poll(permits, (terms, roster), cx))
-                    .and_then(|()| Self::finish(permits, terms, pacing.has_waited())),
+                Self::Paced(pacing) => {
+                    let paid = ready!(pacing.poll(permits, (terms, roster), cx));
+                    Self::end_wait(paid, pacing.waited_since(), permits, terms)
+                }
                 // Calls that were made together with it may since have taken the breaker's trials.
                 Self::Joined(waiter) => {
                     let (circuit, waiter) = (permits.downstream.0.circuit(), waiter.take());
@@ -158,10 +160,11 @@ impl Admitting {
                     *self = waiter.map_or_else(|| Self::Rejected(circuit.refuse()), Self::Queued);
                     continue;
                 }
-                Self::Queued(waiter) => ready!(waiter.as_mut().poll(cx)).and_then(|slot| {
-                    permits.slot = Some(slot);
-                    Self::finish(permits, terms, true)
-                }),
+                Self::Queued(waiter) => {
+                    let granted =
+                        ready!(waiter.as_mut().poll(cx)).map(|slot| permits.slot = Some(slot));
+                    Self::end_wait(granted, Some(waiter.joined), permits, terms)
+                }
                 Self::Undecided => unreachable!("only a call that has not been polled is"),
                 Self::Rejected(rejected) => return poll_yield(cx).map(|()| Err(rejected.clone())),
             };
@@ -169,6 +172,19 @@ impl Admitting {
             permits.release();
             *self = Self::Rejected(rejected);
         }
+    }
+
+    #[inline(never)]
+    fn end_wait(
+        result: Result<(), Rejected>,
+        since: Option<Instant>,
+        permits: &mut Permits,
+        terms: &Terms,
+    ) -> Result<(), Rejected> {
+        since
+            .into_iter()
+            .for_each(|since| permits.downstream.0.journal.count_wait(since.elapsed()));
+        result.and_then(|()| Self::finish(permits, terms, since.is_some()))
     }
 
     #[inline(always)]
@@ -188,6 +204,7 @@ impl Admitting {
         }
         let sent = permits.sent.insert(Sent::new(now, time, is_short));
         terms.scope.deadline().into_iter().for_each(|deadline| sent.cut_by_scope(deadline));
+        permits.begin_trace();
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use seawall_core::internal::{Hold, Watched, on_panic};
+use seawall_core::internal::{Hold, Watched, contain, on_panic};
 use seawall_core::protocol::{Judges, TimesOut};
 use seawall_core::{Charge, Outcome, Rejected, Verdict};
 use tokio::time::Instant;
@@ -17,6 +17,7 @@ use super::send::{Sending, Stamper};
 use super::settings::Terms;
 use super::settle::Permits;
 use crate::endpoints::{Roster, is_closed};
+use crate::journal::Mishap;
 
 /// It is not an enum of states, so that `F` is never moved from one to the next.
 #[pin_project]
@@ -133,6 +134,7 @@ impl<F> Attempt<F> {
         make: impl FnOnce(&mut Permits) -> Result<F, Rejected>,
     ) -> Result<(), Rejected> {
         let this = self.project();
+        let _span = this.permits.trace.as_ref().map(|trace| trace.span.clone().entered());
         this.permits.supervise(make).map(|work| this.sending.load(work))
     }
 
@@ -166,7 +168,10 @@ impl<F> Attempt<F> {
     ) -> Result<R, P::Error> {
         let this = self.project();
         this.sending.cancel();
+        // It may have been admitted, but it is no attempt.
+        (this.permits.trace, this.permits.sent) = (None, None);
         this.permits.finish(Outcome::Ignored.into());
+        this.permits.downstream.0.journal.count_mishap(Mishap::Rejected);
         this.permits.amended(protocol, protocol.reject(rejected))
     }
 
@@ -204,6 +209,12 @@ impl<F> Attempt<F> {
         };
         // The permits are freed even if the user's classifier panics.
         *this.verdict = on_panic(judge, || permits.release());
+        if let (Some(trace), Ok(response)) = (&permits.trace, &result) {
+            trace.span.record("http.response.status_code", protocol.status(response));
+        }
+        if this.verdict.outcome() != Outcome::Success && Mishap::of(*this.verdict).is_some() {
+            contain(|| permits.note_error(&protocol.describe(&result)));
+        }
         Poll::Ready(permits.settle(protocol, result, *this.verdict))
     }
 

@@ -6,9 +6,12 @@ use seawall_breaker::{CircuitBreaker, CircuitBreakerBuilder};
 use seawall_bulkhead::Bulkhead;
 use seawall_bulkhead::internal::{Client, QueueLimits, Sizing};
 use seawall_core::ConfigError;
+use seawall_core::internal::{Clock, Listener};
 
+use super::observe::of_attempts;
 use super::settings::DEFAULT_LIMIT;
-use super::{CallSettings, Downstream, Latencies, Parts, Settings};
+use super::{AttemptReport, CallSettings, Downstream, Latencies, Parts, Settings};
+use crate::journal::{Journal, Observation};
 use crate::meter::RateSettings;
 use crate::{Hedge, Rate, Retries};
 
@@ -23,13 +26,30 @@ pub struct DownstreamBuilder {
     bulkhead: Option<Bulkhead>,
     rates: RateSettings,
     shadow: bool,
+    allows_faults: bool,
+    listeners: Listeners,
 }
+
+#[derive(Clone, Default)]
+struct Listeners(Vec<Listener<Observation>>);
+
+seawall_core::__debug_by_name!(Listeners);
 
 impl DownstreamBuilder {
     pub(super) fn new(name: String) -> Self {
         let (breaker, call) = (CircuitBreaker::builder(&name), Settings::default().call);
         let (name, rates) = (name.into(), RateSettings::default());
-        Self { name, call, breaker, limit: None, bulkhead: None, rates, shadow: false }
+        Self {
+            name,
+            call,
+            breaker,
+            limit: None,
+            bulkhead: None,
+            rates,
+            shadow: false,
+            allows_faults: false,
+            listeners: Listeners::default(),
+        }
     }
 
     /// The most calls in flight. Default: 100.
@@ -139,6 +159,18 @@ impl DownstreamBuilder {
         self
     }
 
+    /// Whether it takes [injected faults](Downstream::set_fault). Default: no.
+    pub fn allow_faults(mut self, allow: bool) -> Self {
+        self.allows_faults = allow;
+        self
+    }
+
+    /// Calls `listener` as each attempt ends, also a key's. It runs inside that call, so keep it quick.
+    pub fn on_attempt(mut self, listener: impl Fn(&AttemptReport) + Send + Sync + 'static) -> Self {
+        self.listeners.0.push(of_attempts(listener));
+        self
+    }
+
     /// Builds the downstream.
     ///
     /// # Errors
@@ -180,22 +212,21 @@ impl DownstreamBuilder {
             sizing: self.bulkhead.as_ref().map_or(own, Sizing::of),
             rates: self.rates,
             shadow: self.shadow,
+            allows_faults: self.allows_faults,
         };
         settings.check().map(|()| settings)
     }
 
-    /// Of this builder, only the name and the breaker's listeners are used. The settings must have
+    /// Of this builder, only the name and the listeners are used. The settings must have
     /// been checked.
     pub(crate) fn build_with(self, settings: Settings, bulkhead: Client) -> Downstream {
         let breaker = settings.breaker.build(Arc::clone(&self.name), self.breaker);
-        let parts = Parts::new(
-            self.name,
-            Arc::new(settings.call),
-            breaker,
-            bulkhead,
-            Latencies::new(),
-            Arc::default(),
-        );
+        let (call, clock) = (Arc::new(settings.call), Clock::start());
+        let journal = Arc::new(Journal::new(Arc::clone(&self.name), clock));
+        journal.faults.allow(settings.allows_faults);
+        self.listeners.0.into_iter().for_each(|listener| journal.listen(listener));
+        let shared = (Arc::clone(&journal), journal.fallbacks.clone());
+        let parts = Parts::new(self.name, call, breaker, bulkhead, Latencies::new(clock), shared);
         parts.rates.configure(&parts.name, settings.rates);
         let downstream = Downstream(Arc::new(parts));
         if settings.shadow {

@@ -13,12 +13,13 @@ use seawall_breaker::{CircuitBreaker, Override};
 use seawall_bulkhead::internal::{Client, Sizing};
 use seawall_core::internal::{deadline_after, defer_wakes};
 use seawall_core::{ConfigError, KeyOf, Keyed};
+use seawall_fallback::FallbackCounter;
 use tokio::time::Instant;
 
 use super::key_list::KeyList;
 use super::{Downstream, Parts, Settings};
-use crate::Rate;
 use crate::meter::RateSettings;
+use crate::{EventKind, Rate};
 
 #[derive(Default)]
 pub(super) struct Control {
@@ -156,6 +157,7 @@ impl Downstream {
             breaker,
             sizing: Sizing::of(self.bulkhead()),
             rates: self.0.rates.settings(),
+            allows_faults: self.0.journal.faults.are_allowed(),
             shadow,
         }
     }
@@ -171,6 +173,9 @@ impl Downstream {
     #[cfg(feature = "config")]
     pub(crate) fn reconfigure(&self, settings: Settings) {
         self.update(|_| Some(Update::Settings(Box::new(settings), Arc::new(settings.call))));
+        if self.0.journal.faults.allow(settings.allows_faults) {
+            self.0.note_fault_cleared();
+        }
     }
 
     fn change_override(&self, hold: Option<(Override, Duration)>) {
@@ -185,6 +190,7 @@ impl Downstream {
         defer_wakes(|| {
             let mut control = self.0.control.lock();
             if let Some(update) = decide(&mut control) {
+                self.0.note(&update);
                 self.0.apply(&update, &mut control, false, &mut keys);
             }
         });
@@ -210,7 +216,7 @@ impl Downstream {
             breaker,
             bulkhead,
             latencies,
-            Arc::clone(&self.0.warned),
+            (Arc::clone(&self.0.journal), FallbackCounter::named(Arc::clone(&self.0.name))),
         ));
 
         let inherited = [
@@ -227,6 +233,24 @@ impl Downstream {
 }
 
 impl Parts {
+    /// A reload is noted by its registry, which knows what it changed.
+    fn note(&self, update: &Update) {
+        match *update {
+            Update::Shadow(shadow) if shadow != self.rates.is_shadowing() => {
+                self.journal.note(EventKind::Mode, if shadow { "shadow" } else { "enforce" });
+            }
+            Update::Override(change) => self.journal.note(
+                EventKind::Override,
+                match change.hold_at(change.at) {
+                    Some((state, Duration::MAX)) => format!("forced {state} until it is cleared"),
+                    Some((state, time)) => format!("forced {state} for {time:.0?}"),
+                    None => "cleared".to_owned(),
+                },
+            ),
+            _ => {}
+        }
+    }
+
     /// Adds each key that it reaches to `keys`. A parent's lock is always taken before its key's.
     fn apply(
         &self,

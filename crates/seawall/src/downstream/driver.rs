@@ -18,6 +18,7 @@ use super::send::Stamper;
 use super::settle::Permits;
 use crate::Retries;
 use crate::endpoints::Roster;
+use crate::journal::Mishap;
 use crate::retry::History;
 
 /// Why an attempt is made.
@@ -203,6 +204,7 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
             self.timer = (!goes_elsewhere).then(|| Box::pin(sleep_until(at)));
             self.state = State::BackingOff;
         }
+        Mishap::of(verdict).into_iter().for_each(|mishap| downstream.0.journal.retract(mishap));
         self.history.keep_failure(protocol, result);
         None
     }
@@ -279,7 +281,10 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
         let mut launched = Ok(());
         if is_new {
             let admitted = ready!(attempt.as_mut().poll_admission(source.roster(), cx));
-            let launch = |permits: &mut _| source.launch(protocol, permits, purpose, self.sent);
+            let launch = |permits: &mut Permits| {
+                let work = source.launch(protocol, permits, purpose, self.sent);
+                work.inspect(|_| permits.number(self.sent, purpose))
+            };
             launched = admitted.and_then(|()| attempt.as_mut().load(launch));
             self.sent += 1;
         }

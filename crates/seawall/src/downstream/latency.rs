@@ -59,8 +59,8 @@ pub(super) struct Latencies {
 }
 
 impl Latencies {
-    pub(super) fn new() -> Self {
-        Self { clock: Clock::start(), attempts: Arc::default(), successes: Successes::default() }
+    pub(super) fn new(clock: Clock) -> Self {
+        Self { clock, attempts: Arc::default(), successes: Successes::default() }
     }
 
     pub(super) fn for_key(&self) -> Self {

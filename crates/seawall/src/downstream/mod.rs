@@ -10,7 +10,7 @@
 //!
 //! A [`call`] to a service, a [`closure`] and a future to [`run`] are the three kinds of work. [`service`],
 //! [`balance`], [`keyed`] and `middleware` only start calls, and `serve` runs an `Inbound`'s.
-//! [`control`] changes a running downstream.
+//! [`control`] changes a running downstream, and [`observe`] reads what its attempts [`trace`].
 
 mod admit;
 mod attempt;
@@ -29,6 +29,7 @@ mod keyed;
 mod latency;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
+mod observe;
 mod options;
 mod pace;
 mod run;
@@ -40,11 +41,11 @@ mod service;
 mod settings;
 mod settle;
 mod totals;
+mod trace;
 mod unused;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use seawall_breaker::internal::Circuit;
@@ -68,20 +69,23 @@ pub use self::hooks::{FleetHooks, SharesRate};
 pub use self::keyed::KeyedDownstreamLayer;
 use self::latency::Latencies;
 pub use self::latency::LatencySnapshot;
+pub use self::observe::Observed;
 use self::pace::Rates;
 pub use self::run::RunFuture;
 pub use self::service::{DownstreamLayer, DownstreamService};
 use self::settings::SettingsCell;
 pub(crate) use self::settings::{CallSettings, Settings};
 pub use self::totals::{DownstreamTotals, KeyReading, Reading};
+pub use self::trace::AttemptReport;
 #[cfg(feature = "http")]
 pub(crate) use self::{
     dispatch::Dispatch,
     serve::{Served, Serving, Uploads},
 };
 use crate::endpoints::Rosters;
+use crate::journal::Journal;
 use crate::retry::TokenBucket;
-use crate::{EndpointSnapshot, FleetView, RateSnapshot};
+use crate::{EndpointSnapshot, FaultSnapshot, FleetView, RateSnapshot};
 
 /// A dependency's circuit breaker, bulkhead and timeout, applied in the right order. Clones share
 /// their state.
@@ -122,8 +126,8 @@ struct Parts {
     budget: TokenBucket,
     hedging: Hedging,
     rosters: Rosters,
-    /// A bit for each kind of [unused] setting that has been logged. A key shares its parent's.
-    warned: Arc<AtomicU8>,
+    /// A key shares its parent's.
+    journal: Arc<Journal>,
     latencies: Latencies,
     /// When an attempt that the deadline had [cut short](settings::Terms::is_short) last timed out.
     last_short_timeout: Mutex<Option<Instant>>,
@@ -139,21 +143,23 @@ impl Parts {
         breaker: CircuitBreaker,
         bulkhead: Client,
         latencies: Latencies,
-        warned: Arc<AtomicU8>,
+        (journal, fallbacks): (Arc<Journal>, FallbackCounter),
     ) -> Self {
+        let scribe = Arc::clone(&journal);
+        breaker.on_transition(move |transition| scribe.note_transition(transition));
         Self {
             name,
             budget: TokenBucket::new(&settings.retries.unwrap_or_default()),
             hedging: Hedging::new(settings.hedge),
             rosters: Rosters::default(),
-            warned,
+            journal,
             settings: SettingsCell::new(settings),
             breaker,
             bulkhead,
             rates: Rates::default(),
             latencies,
             last_short_timeout: Mutex::default(),
-            fallbacks: FallbackCounter::default(),
+            fallbacks,
             fleet: Mutex::default(),
             control: Mutex::default(),
         }
@@ -184,6 +190,8 @@ impl Parts {
             rate: meter.and_then(|meter| meter.snapshot()),
             rejected_rate: meter.map_or(0, |meter| meter.rejected.get()),
             shadowed_rate: meter.map_or(0, |meter| meter.shadowed.get()),
+            fault: self.journal.faults.snapshot(),
+            faults_injected: self.journal.faults.struck.get(),
             fallbacks_answered: fallbacks.answered(),
             fallbacks_unanswered: fallbacks.unanswered(),
             fleet: *self.fleet.lock(),
@@ -289,6 +297,10 @@ pub struct DownstreamSnapshot {
     pub rejected_rate: u64,
     /// Calls that would have been, but for shadow mode.
     pub shadowed_rate: u64,
+    /// The [fault](Downstream::set_fault) that is being injected, if any.
+    pub fault: Option<FaultSnapshot>,
+    /// Attempts that a fault has struck. A downstream and its keys are counted together.
+    pub faults_injected: u64,
     /// Calls that a fallback answered, if one counts in [`Downstream::fallback_counter`].
     pub fallbacks_answered: u64,
     /// Calls that needed that fallback and still failed.

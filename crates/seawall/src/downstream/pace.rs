@@ -63,6 +63,7 @@ pub(super) struct Pacing(Option<Box<Turn>>);
 struct Turn {
     downstream: Downstream,
     id: WaiterId,
+    since: Instant,
     /// The end of all of its waiting.
     until: Option<Instant>,
     alarm: Pin<Box<Alarm>>,
@@ -79,8 +80,8 @@ impl Drop for Turn {
 }
 
 impl Pacing {
-    pub(super) fn has_waited(&self) -> bool {
-        self.0.is_some()
+    pub(super) fn waited_since(&self) -> Option<Instant> {
+        self.0.as_ref().map(|turn| turn.since)
     }
 
     /// Ready once `permits` has paid and holds the bulkhead's permit, or only shadow mode lets it through.
@@ -143,7 +144,15 @@ impl Pacing {
         self.0.get_or_insert_with(|| {
             let (downstream, alarm) = (downstream.clone(), Box::pin(Alarm::at(None)));
             let (watcher, for_permit) = Default::default();
-            Box::new(Turn { downstream, id, until, alarm, watcher, for_permit })
+            Box::new(Turn {
+                downstream,
+                id,
+                since: Instant::now(),
+                until,
+                alarm,
+                watcher,
+                for_permit,
+            })
         })
     }
 

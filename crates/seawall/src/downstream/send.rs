@@ -54,12 +54,24 @@ impl<F> Sending<F> {
     {
         let mut this = self.project();
         let work = this.work.as_mut().as_pin_mut().expect("polled after completion");
-        permits.has_gone_out = true;
-        let result = match poll(work, cx, Stamper(permits, terms)) {
-            Poll::Ready(result) => {
+        let (fault, _span) = match &mut permits.trace {
+            Some(trace) => (trace.poll_fault(cx), Some(trace.span.clone().entered())),
+            None => (Poll::Ready(None), None),
+        };
+        let polled = match fault {
+            Poll::Ready(None) => {
+                permits.has_gone_out = true;
+                poll(work, cx, Stamper(permits, terms)).map(Ok)
+            }
+            Poll::Ready(Some(injected)) => Poll::Ready(Err(injected)),
+            Poll::Pending => Poll::Pending,
+        };
+        let result = match polled {
+            Poll::Ready(Ok(result)) => {
                 let limit = || permits.body_limit(terms);
                 protocol.wrap(result).map(|response| protocol.limit_body(response, limit))
             }
+            Poll::Ready(Err(injected)) => protocol.inject(injected),
             Poll::Pending => protocol.time_out(ready!(permits.wait(this.alarm.as_mut(), cx))),
         };
         this.work.set(None);

@@ -6,6 +6,7 @@
 //! | The breaker's rules and its mode | The breaker |
 //! | The limit, and its mode for this downstream | The bulkhead |
 //! | [`RateSettings`] | The meter |
+//! | Whether it allows faults | The journal, which its keys share |
 //!
 //! So a change that is made through `breaker()` or `bulkhead()` cannot be missed or overruled by a
 //! stale copy.
@@ -33,6 +34,7 @@ pub(crate) struct Settings {
     pub(crate) sizing: Sizing,
     pub(crate) rates: RateSettings,
     pub(crate) shadow: bool,
+    pub(crate) allows_faults: bool,
 }
 
 /// A call takes its times and retries as it begins, and a reload does not change them for that call.
@@ -87,6 +89,7 @@ impl Default for Settings {
             sizing: Sizing::Fixed(DEFAULT_LIMIT),
             rates: RateSettings::default(),
             shadow: false,
+            allows_faults: false,
         }
     }
 }

@@ -11,7 +11,9 @@ use tokio::time::Instant;
 use super::Downstream;
 use super::blame::{End, Fault, whose_fault};
 use super::sent::Sent;
+use super::trace::Trace;
 use crate::endpoints::Visit;
+use crate::journal::Mishap;
 use crate::meter::Bill;
 
 /// All that an attempt holds, under one reference to its downstream. Dropping it cancels the attempt.
@@ -28,6 +30,8 @@ pub(super) struct Permits {
     pub(super) sent: Option<Sent>,
     /// When its head came, or it ended without one, by the clock of its latencies. Never, until then.
     answered_at: Time,
+    /// Its time until then.
+    pub(super) took: Time,
     /// Whether it has taken over the breaker's `overdue_after`.
     pub(super) times_itself: bool,
     /// Set from when it has paid its downstream's meter, until it has its answer.
@@ -36,6 +40,8 @@ pub(super) struct Permits {
     /// Until then, what it paid is given back if it ends.
     pub(super) has_gone_out: bool,
     pub(super) bill: Option<Box<Bill>>,
+    /// Set if anyone is watching, from when it is sent until it has its verdict.
+    pub(super) trace: Option<Box<Trace>>,
 }
 
 impl Permits {
@@ -61,6 +67,8 @@ impl Permits {
             has_paid_call: false,
             has_gone_out: false,
             bill: None,
+            took: Time::ZERO,
+            trace: None,
         }
     }
 
@@ -146,6 +154,36 @@ impl Permits {
         }
     }
 
+    /// `seen` is how it ended for its caller, and `verdict` what is held against the dependency.
+    #[cold]
+    fn count_bad_end(&self, seen: Verdict, verdict: Verdict) {
+        let (parts, Some(sent)) = (&*self.downstream.0, &self.sent) else { return };
+        parts.journal.count_attempt(
+            seen.outcome() == Outcome::Success,
+            self.took,
+            parts.latencies.now(),
+        );
+        Mishap::of(seen).into_iter().for_each(|mishap| parts.journal.count_mishap(mishap));
+        // Any other failure has a result, which says more.
+        match seen.ending() {
+            _ if verdict.outcome() != Outcome::Failure => {}
+            Ending::Abandoned => self.note_error("its caller left when it was overdue"),
+            _ if sent.is_in_body && seen.ran_out() => self.note_error("its body timed out"),
+            _ if sent.is_in_body => self.note_error("its body failed"),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    pub(super) fn note_error(&self, error: &str) {
+        let parts = &*self.downstream.0;
+        let is_injected = self.trace.as_ref().is_some_and(|trace| trace.is_injected());
+        let label = if is_injected { "(injected) " } else { "" };
+        if !parts.bulkhead.is_for_server() {
+            parts.journal.note_error(&parts.name, format_args!("{label}{error}"));
+        }
+    }
+
     /// The downstream's breaker stands for all of the endpoints, so it does not weigh the failure of one
     /// while another is well.
     #[inline(never)]
@@ -163,6 +201,7 @@ impl Permits {
         let now = Instant::now();
         let elapsed = sent.elapsed(now);
         self.answered_at = self.downstream.0.latencies.record(elapsed, now);
+        self.took = elapsed;
         let lost = sent.answered(elapsed, self.request.as_ref());
         if !lost.is_zero() {
             self.breaker.stopwatch.discount(lost);
@@ -185,13 +224,19 @@ impl InFlight for Permits {
 
     #[inline(always)]
     fn record(&mut self, mut verdict: Verdict) {
+        let seen = verdict;
         if verdict.outcome() != Outcome::Success || verdict.ending() == Ending::Abandoned {
             verdict = self.blame(verdict);
+            self.count_bad_end(seen, verdict);
         } else if let Some(sent) = &self.sent {
             // Only now, or a dependency that sends heads and then hangs would seem to be well.
             let latencies = &self.downstream.0.latencies;
             let now = if sent.has_heard_since_head() { latencies.now() } else { self.answered_at };
             latencies.record_success(sent.longest_silence(), now);
+            self.downstream.0.journal.count_attempt(true, self.took, now);
+        }
+        if self.trace.is_some() {
+            self.end_trace(seen, verdict);
         }
         if self.is_metered {
             self.close_bill(&Notice::default());

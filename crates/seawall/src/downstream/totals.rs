@@ -19,7 +19,7 @@ macro_rules! totals {
         }
 
         impl DownstreamTotals {
-            fn of(snapshot: &DownstreamSnapshot) -> Self {
+            pub(super) fn of(snapshot: &DownstreamSnapshot) -> Self {
                 Self { $($field: snapshot.$($source).+,)+ }
             }
 

@@ -49,7 +49,9 @@ impl Parts {
     #[cold]
     pub(super) fn warn_of(&self, unused: Unused) {
         let bit = 1 << unused as u8;
-        if self.warned.load(Relaxed) & bit == 0 && self.warned.fetch_or(bit, Relaxed) & bit == 0 {
+        if self.journal.warned.load(Relaxed) & bit == 0
+            && self.journal.warned.fetch_or(bit, Relaxed) & bit == 0
+        {
             tracing::warn!(downstream = ?self.name, "{}", unused.advice());
         }
     }

@@ -29,9 +29,10 @@ pub use self::{
     future::InboundFuture,
     layer::{InboundLayer, InboundService},
 };
-use crate::downstream::SharesRate;
+use crate::downstream::{Observed, SharesRate};
+use crate::journal::{Buckets, Past};
 use crate::meter::Demand;
-use crate::{Downstream, LatencySnapshot, Rate, RateSnapshot};
+use crate::{Downstream, Health, LatencySnapshot, Rate, RateSnapshot};
 
 /// Keeps a server alive under overload. It runs as many requests as the server can bear, sheds the
 /// rest from the lowest [`Priority`] up, and starts none whose deadline has passed. Clones share their state.
@@ -125,6 +126,16 @@ impl Inbound {
             latency: now.latency,
             by_priority: Priority::ALL.map(|priority| counters.read(priority)),
         }
+    }
+}
+
+impl Observed for Inbound {
+    fn past(&self) -> (Health, Past) {
+        self.0.pipeline.past()
+    }
+
+    fn histograms(&self) -> [Buckets; 2] {
+        self.0.pipeline.histograms()
     }
 }
 

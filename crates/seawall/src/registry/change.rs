@@ -42,11 +42,12 @@ impl Change {
     pub(super) fn between(
         before: &BTreeMap<String, InEffect>,
         after: &BTreeMap<String, InEffect>,
-    ) -> Vec<Self> {
-        let mut changes = Vec::new();
+    ) -> BTreeMap<String, Vec<Self>> {
+        let mut changes = BTreeMap::new();
         for (table, now) in after.iter().filter(|&(table, now)| before.get(table) != Some(now)) {
             let Some(was) = before.get(table) else {
-                changes.push(Self { key: table.clone(), from: None, to: None });
+                changes
+                    .insert(table.clone(), vec![Self { key: table.clone(), from: None, to: None }]);
                 continue;
             };
             let mut values = BTreeMap::<_, (_, _)>::new();
@@ -57,12 +58,11 @@ impl Change {
                 values.entry(key).or_default().1 = Some(value);
             }
             let changed = values.into_iter().filter(|(_, (from, to))| from != to);
-            changes.extend(changed.map(|(key, (from, to))| Self {
-                key: format!("{table}.{key}"),
-                from,
-                to,
-            }));
+            let changed =
+                changed.map(|(key, (from, to))| Self { key: format!("{table}.{key}"), from, to });
+            changes.insert(table.clone(), changed.collect());
         }
+        changes.retain(|_, changes: &mut Vec<_>| !changes.is_empty());
         changes
     }
 }

@@ -3,6 +3,8 @@
 mod change;
 mod plan;
 mod pools;
+mod reload;
+mod watch;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
@@ -12,15 +14,18 @@ use std::time::SystemTime;
 use seawall_bulkhead::Pool;
 use seawall_bulkhead::internal::{Id, PoolSizes};
 use seawall_core::ConfigError;
-use seawall_core::internal::sync::Mutex;
+use seawall_core::internal::Listener;
+use seawall_core::internal::sync::{Mutex, MutexGuard};
 
 pub use self::change::Change;
 use self::change::InEffect;
 use self::plan::{Plan, Start};
+pub use self::watch::Watch;
 use crate::config::table_name;
 use crate::downstream::Settings;
 use crate::fleet::FleetLink;
 use crate::inbound::InboundSettings;
+use crate::journal::{Events, Observation};
 use crate::{Config, Downstream, DownstreamBuilder, Inbound, LoadError};
 
 /// Downstreams, inbounds and pools by name, which a [`Config`] can change while they run. Clones share them.
@@ -45,8 +50,24 @@ struct Inner {
     /// Replaced whole, so that no reader holds a lock while a breaker's listener runs.
     members: Mutex<Arc<Members>>,
     /// Held by whoever is working out the next `members`.
-    changing: Mutex<()>,
+    changing: Mutex<Changing>,
     fleet: Mutex<Option<Weak<dyn FleetLink>>>,
+    /// Those that belong to no downstream.
+    events: Mutex<Events>,
+}
+
+#[derive(Default)]
+struct Changing {
+    /// The fingerprint of the last config.
+    applied: Option<u64>,
+    /// Every downstream that joins gets these.
+    listeners: Vec<Listener<Observation>>,
+}
+
+impl Changing {
+    fn welcome(&self, downstream: &Downstream) {
+        self.listeners.iter().for_each(|listener| downstream.listen(Arc::clone(listener)));
+    }
 }
 
 #[derive(Clone, Default)]
@@ -95,7 +116,8 @@ impl Registry {
     /// If the name is taken.
     pub fn add(&self, downstream: &Downstream) -> Result<(), ConfigError> {
         let member = (downstream.clone(), Some(Box::new(downstream.settings())));
-        self.add_to(|members| &mut members.downstreams, downstream.name(), member)
+        let added = self.add_to(|members| &mut members.downstreams, downstream.name(), member);
+        added.map(|changing| changing.welcome(downstream))
     }
 
     /// Adds a pool that was made in code, as [`add`](Self::add) does a downstream.
@@ -109,6 +131,7 @@ impl Registry {
             pool.name(),
             (pool.clone(), Some(PoolSizes::of(pool))),
         )
+        .map(drop)
     }
 
     /// Adds an inbound that was made in code, as [`add`](Self::add) does a downstream.
@@ -118,7 +141,7 @@ impl Registry {
     /// If the name is taken.
     pub fn add_inbound(&self, inbound: &Inbound) -> Result<(), ConfigError> {
         let member = (inbound.clone(), Some(Box::new(inbound.settings())));
-        self.add_to(|members| &mut members.inbounds, inbound.name(), member)
+        self.add_to(|members| &mut members.inbounds, inbound.name(), member).map(drop)
     }
 
     fn add_to<T>(
@@ -126,8 +149,8 @@ impl Registry {
         map: fn(&mut Members) -> &mut BTreeMap<String, T>,
         name: &str,
         member: T,
-    ) -> Result<(), ConfigError> {
-        let _changing = self.0.changing.lock();
+    ) -> Result<MutexGuard<'_, Changing>, ConfigError> {
+        let changing = self.0.changing.lock();
         let mut members = self.0.members.lock();
         let map = map(Arc::make_mut(&mut members));
         ConfigError::require(
@@ -137,7 +160,7 @@ impl Registry {
             "one that the registry does not have yet",
         )?;
         map.insert(name.to_owned(), member);
-        Ok(())
+        Ok(changing)
     }
 
     /// Applies `config` to the running downstreams and pools, all or nothing, and returns what
@@ -152,14 +175,22 @@ impl Registry {
     /// If the settings are at odds with each other, or would switch a running downstream between a
     /// fixed and an adaptive limit, or between pools.
     pub fn apply(&self, config: &Config) -> Result<Vec<Change>, LoadError> {
-        self.apply_from(config, Start::default())
+        self.reload(config, false)
     }
 
-    fn apply_from(&self, config: &Config, start: Start) -> Result<Vec<Change>, LoadError> {
-        let _changing = self.0.changing.lock();
-        let members = self.members();
-        let (plan, before) = (Plan::new(config, &members, start)?, members.tables());
-        let members = Arc::new(plan.carry_out(&members));
+    /// Returns the changes to each table that has any.
+    fn apply_from(
+        &self,
+        config: &Config,
+        start: Start,
+    ) -> Result<BTreeMap<String, Vec<Change>>, LoadError> {
+        let (mut changing, old) = (self.0.changing.lock(), self.members());
+        let (plan, before) = (Plan::new(config, &old, start)?, old.tables());
+        let members = Arc::new(plan.carry_out(&old));
+        let new =
+            members.downstreams.iter().filter(|(name, _)| !old.downstreams.contains_key(*name));
+        new.for_each(|(_, (downstream, _))| changing.welcome(downstream));
+        changing.applied = Some(config.fingerprint());
         *self.0.members.lock() = Arc::clone(&members);
         Ok(Change::between(&before, &members.tables()))
     }
@@ -202,6 +233,18 @@ impl Registry {
     /// Every pool, in order of name.
     pub fn pools(&self) -> Vec<Pool> {
         self.members().pools.values().map(|(pool, _)| pool.clone()).collect()
+    }
+
+    /// The pool that `downstream` is a partition or a guest of, if this has it.
+    #[doc(hidden)]
+    pub fn pool_of(&self, downstream: &Downstream) -> Option<Pool> {
+        let id = Id::of_pool_around(downstream.bulkhead());
+        self.members()
+            .pools
+            .values()
+            .map(|(pool, _)| pool)
+            .find(|it| Id::of_pool(it) == id)
+            .cloned()
     }
 
     /// Every setting that is in effect, as a config file.

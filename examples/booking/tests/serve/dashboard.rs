@@ -1,76 +1,17 @@
 //! The dashboard, in a real browser.
 
-use std::process::Stdio;
-
-use fantoccini::{Client, ClientBuilder, Locator};
-use futures::FutureExt;
+use fantoccini::Locator;
 use futures::future::join_all;
-use hyper_util::client::legacy::connect::HttpConnector;
-use serde_json::json;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::Command;
 
+use crate::browser::in_browser;
 use crate::process::{Booking, TOKEN, until};
 
 const AWKWARD: &str = "<script>alert(1)</script>\"'\n<img src=x>";
 
-/// Runs `test` in headless Chromium, and closes that even if the test fails.
-async fn in_browser(test: impl AsyncFnOnce(Page)) {
-    let mut driver = Command::new("chromedriver");
-    let mut driver =
-        driver.arg("--port=0").stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-    let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines();
-    let port = loop {
-        let line = lines.next_line().await.unwrap().unwrap();
-        if let Some((_, port)) = line.split_once("successfully on port ") {
-            break port.trim_end_matches('.').to_owned();
-        }
-    };
-    let mut flags = vec![
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-dev-shm-usage",
-        "--window-size=1340,900",
-    ];
-    if Command::new("id").arg("-u").output().await.unwrap().stdout == b"0\n" {
-        flags.push("--no-sandbox");
-    }
-    let options = [("goog:chromeOptions".to_owned(), json!({ "args": flags }))];
-    let browser = ClientBuilder::new(HttpConnector::new())
-        .capabilities(options.into_iter().collect())
-        .connect(&format!("http://127.0.0.1:{port}"))
-        .await
-        .unwrap();
-    let result = std::panic::AssertUnwindSafe(test(Page(browser.clone()))).catch_unwind().await;
-    browser.close().await.unwrap();
-    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-}
-
-struct Page(Client);
-
-impl Page {
-    async fn shows(&self, selector: &str, text: &str) {
-        until(&format!("{text:?} in {selector}"), async || {
-            let Ok(element) = self.0.find(Locator::Css(selector)).await else { return false };
-            element.text().await.unwrap().contains(text)
-        })
-        .await;
-    }
-
-    async fn element(&self, selector: &str) -> fantoccini::elements::Element {
-        self.0.find(Locator::Css(selector)).await.unwrap()
-    }
-}
-
 #[tokio::test]
 #[ignore = "needs chromium and chromedriver"]
 async fn an_operator_sees_a_dependency_open_and_overrides_it() {
-    const CARD: &str = "article:nth-child(3)";
+    const CARD: &str = "[data-name=recommendations]";
     let booking = Booking::start().await;
     in_browser(async |page| {
         page.0.goto(&format!("{}/admin", booking.url)).await.unwrap();
@@ -101,6 +42,7 @@ async fn an_operator_sees_a_dependency_open_and_overrides_it() {
 
             page.element("#token").await.send_keys(&TOKEN[1..]).await.unwrap();
             if let Some(path) = screenshot {
+                booking.fault("pricing", "error").await;
                 tokio::time::sleep(seconds_of_history).await;
                 std::fs::write(path, page.0.screenshot().await.unwrap()).unwrap();
             }

@@ -37,6 +37,30 @@ async fn two_broken_instances_make_the_third_try_and_one_override_reaches_all() 
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn an_injected_fault_stays_in_its_instance_and_has_no_vote() {
+    let store = Store::start().await;
+    let url = store.url();
+    let [drill, other] = &join_all([&*url; 2].map(Booking::in_fleet)).await[..] else { panic!() };
+    drill.inject("recommendations", json!({"error": true, "for": "10m"})).await;
+    until("it open", async || {
+        drill.get("/hotels/1").await;
+        recommendations(drill).await["state"] == "open"
+    })
+    .await;
+
+    // Its report of a later, real outage shows that the store has heard from it since.
+    drill.fault("maps", "error").await;
+    until("the real vote", async || {
+        join_all([drill, other].map(|it| it.get("/hotels/1"))).await;
+        other.get("/admin/downstreams").await.1[0]["fleet"]["tripped"] == 1
+    })
+    .await;
+    let seen = recommendations(other).await;
+    assert_eq!(json!([seen["fleet"]["tripped"], seen["fault"]]), json!([0, null]));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn instances_of_two_releases_share_their_votes_and_their_overrides() {
     let store = Store::start().await;
     let url = store.url();

@@ -31,6 +31,19 @@ async fn sighup_reloads_the_file_and_a_bad_one_changes_nothing() {
 }
 
 #[tokio::test]
+async fn saving_the_file_applies_it_unless_a_name_is_misspelt() {
+    let mut booking = Booking::with_config("[downstream.pricing]\nlimit = 5").await;
+    booking.save("[downstream.pricing]\nlimit = 6\n[inbound.booking]\nlimit = 9");
+    booking.logged("downstream.pricing.limit: 5 -> 6").await;
+    booking.save("[downstream.pricng]\nlimit = 7");
+    booking.logged("the program has no such downstream").await;
+    assert_eq!(
+        limits(&booking).await,
+        json!([["maps", 60], ["pricing", 6], ["recommendations", 20]])
+    );
+}
+
+#[tokio::test]
 async fn bookings_are_critical_pages_are_normal_and_the_admin_routes_are_not_counted() {
     let booking = Booking::with_config("[inbound.booking]\nlimit = 7").await;
     booking.get("/hotels/1").await;

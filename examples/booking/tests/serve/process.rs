@@ -51,9 +51,13 @@ impl Booking {
         Self { config: Some(file), ..booking }
     }
 
+    pub(crate) fn save(&self, text: &str) {
+        std::fs::write(self.config.as_ref().unwrap(), text).unwrap();
+    }
+
     #[cfg(unix)]
     pub(crate) async fn reload(&self, text: &str) {
-        std::fs::write(self.config.as_ref().unwrap(), text).unwrap();
+        self.save(text);
         self.signal("HUP").await;
     }
 
@@ -61,6 +65,11 @@ impl Booking {
         let request = self.client.put(format!("{}/admin/downstreams/{name}/override", self.url));
         let response = request.bearer_auth(TOKEN).json(&json!({ "state": state })).send().await;
         response.unwrap().error_for_status().unwrap().json().await.unwrap()
+    }
+
+    pub(crate) async fn inject(&self, name: &str, fault: Value) {
+        let request = self.client.put(format!("{}/admin/downstreams/{name}/fault", self.url));
+        request.bearer_auth(TOKEN).json(&fault).send().await.unwrap().error_for_status().unwrap();
     }
 
     async fn spawn(command: &mut Command) -> Self {

@@ -13,7 +13,7 @@ fn sent() -> (Sent, impl Fn(u64) -> Instant) {
 }
 
 fn facts(sent: &Sent, request: Option<&Watched>) -> Facts {
-    sent.facts(&Latencies::new(), request)
+    sent.facts(&Latencies::new(seawall_core::internal::Clock::start()), request)
 }
 
 #[test]

@@ -1,28 +1,28 @@
 //! The metrics that each downstream, and each of its keys, has.
 
-use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use seawall::{Override, State};
 
-use super::series::Series;
+use super::Kind::{self, Counter, Gauge};
+use super::Table;
+use crate::series::Series;
 
 type Read = fn(&Series<'_>) -> u64;
 
-pub(super) struct Family {
-    /// The encoder adds `_total` to a counter's.
-    pub(super) name: &'static str,
-    pub(super) help: &'static str,
-    pub(super) kind: MetricType,
+struct Row {
+    name: &'static str,
+    help: &'static str,
+    kind: Kind,
     /// The label that tells its series apart, if it has more than one.
-    pub(super) label: Option<&'static str>,
-    pub(super) series: &'static [(&'static str, Read)],
+    label: Option<&'static str>,
+    series: &'static [(&'static str, Read)],
 }
 
 fn is_held(series: &Series<'_>, state: Override) -> u64 {
     series.now.breaker.overridden.as_ref().is_some_and(|held| held.state == state).into()
 }
 
-pub(super) const FAMILIES: &[Family] = &[
-    Family {
+const ROWS: &[Row] = &[
+    Row {
         name: "seawall_state",
         help: "1 for the state that the breaker is in, and 0 for the others.",
         kind: Gauge,
@@ -33,7 +33,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ("half_open", |it| (it.now.breaker.state == State::HalfOpen).into()),
         ],
     },
-    Family {
+    Row {
         name: "seawall_override",
         help: "1 for the state that an override holds the breaker in.",
         kind: Gauge,
@@ -43,14 +43,14 @@ pub(super) const FAMILIES: &[Family] = &[
             ("open", |it| is_held(it, Override::Open)),
         ],
     },
-    Family {
+    Row {
         name: "seawall_shadow",
         help: "1 in shadow mode.",
         kind: Gauge,
         label: None,
         series: &[("", |it| it.now.breaker.shadow.into())],
     },
-    Family {
+    Row {
         name: "seawall_transitions",
         help: "The breaker's changes of state, by the state entered.",
         kind: Counter,
@@ -61,7 +61,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ("half_open", |it| it.totals.half_opened),
         ],
     },
-    Family {
+    Row {
         name: "seawall_calls",
         help: "Calls that were admitted and have ended. Each retry or hedge is a call.",
         kind: Counter,
@@ -73,14 +73,14 @@ pub(super) const FAMILIES: &[Family] = &[
             ("cancelled", |it| it.totals.cancelled),
         ],
     },
-    Family {
+    Row {
         name: "seawall_timeouts",
         help: "Failures that were timeouts or overdue calls.",
         kind: Counter,
         label: None,
         series: &[("", |it| it.totals.timeouts)],
     },
-    Family {
+    Row {
         name: "seawall_rejections",
         help: "Calls that were never sent.",
         kind: Counter,
@@ -94,7 +94,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ("rate_limited", |it| it.totals.rejected_rate),
         ],
     },
-    Family {
+    Row {
         name: "seawall_shadow_rejections",
         help: "Calls that were sent only because of shadow mode.",
         kind: Counter,
@@ -105,28 +105,28 @@ pub(super) const FAMILIES: &[Family] = &[
             ("rate_limited", |it| it.totals.shadowed_rate),
         ],
     },
-    Family {
+    Row {
         name: "seawall_in_flight",
         help: "Calls that hold a permit.",
         kind: Gauge,
         label: None,
         series: &[("", |it| it.now.bulkhead.in_flight as u64)],
     },
-    Family {
+    Row {
         name: "seawall_waiting",
         help: "Calls in the queue.",
         kind: Gauge,
         label: None,
         series: &[("", |it| it.now.bulkhead.waiting as u64)],
     },
-    Family {
+    Row {
         name: "seawall_limit",
         help: "The most calls that are admitted at once.",
         kind: Gauge,
         label: None,
         series: &[("", |it| it.now.bulkhead.limit as u64)],
     },
-    Family {
+    Row {
         name: "seawall_retries",
         help: "Retries that were sent, or that the budget refused.",
         kind: Counter,
@@ -136,7 +136,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ("over_budget", |it| it.totals.retries_over_budget),
         ],
     },
-    Family {
+    Row {
         name: "seawall_hedges",
         help: "Hedges that were sent, or that their budget refused.",
         kind: Counter,
@@ -146,14 +146,14 @@ pub(super) const FAMILIES: &[Family] = &[
             ("over_budget", |it| it.totals.hedges_over_budget),
         ],
     },
-    Family {
+    Row {
         name: "seawall_hedges_won",
         help: "Hedges whose answer the caller got.",
         kind: Counter,
         label: None,
         series: &[("", |it| it.totals.hedges_won)],
     },
-    Family {
+    Row {
         name: "seawall_fallbacks",
         help: "Calls that needed the fallback, by whether it answered.",
         kind: Counter,
@@ -164,3 +164,21 @@ pub(super) const FAMILIES: &[Family] = &[
         ],
     },
 ];
+
+pub(super) fn add(table: &mut Table, all: &[(&str, Series<'_>)]) {
+    for &Row { name, help, kind, label, series } in ROWS {
+        let samples = all.iter().flat_map(|(downstream, it)| {
+            series.iter().map(move |&(value, read)| {
+                let labels = [
+                    Some(("downstream", *downstream)),
+                    Some("key").zip(it.key),
+                    label.zip(Some(value)),
+                ];
+                let labels =
+                    labels.into_iter().flatten().map(|(name, value)| (name, value.to_owned()));
+                (labels.collect(), read(it))
+            })
+        });
+        table.add(name, help, kind, samples);
+    }
+}

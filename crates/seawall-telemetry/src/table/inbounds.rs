@@ -1,17 +1,13 @@
 //! The metrics that each inbound has.
 
-use std::fmt;
+use seawall::{InboundSnapshot, InboundTotals, Priority, Registry};
 
-use prometheus_client::encoding::DescriptorEncoder;
-use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
-use seawall::{InboundSnapshot, Priority, Registry};
-
-use super::{encode_family, rates};
-use crate::inbound::outcomes;
+use super::Kind::{self, Counter, Gauge};
+use super::{Table, rates};
 
 type Read = fn(&InboundSnapshot) -> u64;
 
-const FAMILIES: &[(&str, &str, MetricType, Read)] = &[
+const ROWS: &[(&str, &str, Kind, Read)] = &[
     ("limit", "The most handlers that run at once.", Gauge, |it| it.limit as u64),
     ("in_flight", "Handlers that hold a permit.", Gauge, |it| it.in_flight as u64),
     ("waiting", "Requests in the queue.", Gauge, |it| it.waiting as u64),
@@ -24,7 +20,7 @@ const FAMILIES: &[(&str, &str, MetricType, Read)] = &[
     }),
 ];
 
-pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, registry: &Registry) -> fmt::Result {
+pub(super) fn add(table: &mut Table, registry: &Registry) {
     let inbounds = registry.inbounds();
     let inbounds: Vec<_> = inbounds.iter().map(|it| (it.name(), it.snapshot())).collect();
 
@@ -39,13 +35,26 @@ pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, registry: &Registry) -
         }
     }
     let help = "Requests that have ended, apart from exempt ones.";
-    encode_family(encoder, "seawall_inbound_requests", help, Counter, requests)?;
+    table.add("seawall_inbound_requests", help, Counter, requests);
     let owners = inbounds.iter().map(|(name, now)| (*name, &now.rate));
-    rates::encode(encoder, ("seawall_inbound", "inbound"), owners)?;
+    rates::add(table, ("seawall_inbound", "inbound"), owners);
 
-    FAMILIES.iter().try_for_each(|&(name, help, kind, read)| {
+    ROWS.iter().for_each(|&(name, help, kind, read)| {
         let samples =
             inbounds.iter().map(|(it, now)| (vec![("inbound", it.to_string())], read(now)));
-        encode_family(encoder, &format!("seawall_inbound_{name}"), help, kind, samples)
-    })
+        table.add(&format!("seawall_inbound_{name}"), help, kind, samples);
+    });
+}
+
+/// The names of a request's endings, with their counts.
+pub fn outcomes(totals: InboundTotals) -> [(&'static str, u64); 7] {
+    [
+        ("served", totals.served),
+        ("failed", totals.failed),
+        ("timed_out", totals.timed_out),
+        ("shed", totals.shed),
+        ("rate_limited", totals.rate_limited),
+        ("expired", totals.expired),
+        ("cancelled", totals.cancelled),
+    ]
 }

@@ -1,16 +1,13 @@
 //! The metrics that each endpoint in a downstream's snapshot has.
 
-use std::fmt;
-
-use prometheus_client::encoding::DescriptorEncoder;
-use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use seawall::{EndpointSnapshot, State};
 
-use super::{Named, encode_family};
+use super::Kind::{self, Counter, Gauge};
+use super::{Named, Table};
 
 type Read = fn(&EndpointSnapshot) -> u64;
 
-const FAMILIES: &[(&str, &str, MetricType, Read)] = &[
+const ROWS: &[(&str, &str, Kind, Read)] = &[
     ("up", "1 while its own breaker is closed.", Gauge, |it| (it.state == State::Closed).into()),
     ("standby", "1 if it serves only while the others cannot.", Gauge, |it| it.standby.into()),
     ("paused", "1 while it has said that it takes no call.", Gauge, |it| {
@@ -21,13 +18,13 @@ const FAMILIES: &[(&str, &str, MetricType, Read)] = &[
     ("failures", "Attempts that were its own failures.", Counter, |it| it.failures),
 ];
 
-pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, readings: &[Named]) -> fmt::Result {
-    FAMILIES.iter().try_for_each(|&(name, help, kind, read)| {
+pub(super) fn add(table: &mut Table, readings: &[Named]) {
+    ROWS.iter().for_each(|&(name, help, kind, read)| {
         let samples = readings.iter().flat_map(|(downstream, reading)| {
             reading.own.endpoints.iter().map(move |it| {
                 (vec![("downstream", downstream.clone()), ("endpoint", it.name.clone())], read(it))
             })
         });
-        encode_family(encoder, &format!("seawall_endpoint_{name}"), help, kind, samples)
-    })
+        table.add(&format!("seawall_endpoint_{name}"), help, kind, samples);
+    });
 }

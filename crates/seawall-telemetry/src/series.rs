@@ -13,21 +13,28 @@ use seawall::{DownstreamSnapshot, DownstreamTotals, State};
 use tokio::time::Instant;
 
 /// The most keys of one downstream that are named, in metrics or in JSON.
-pub(crate) const MAX_NAMED_KEYS: usize = 100;
+pub const MAX_NAMED_KEYS: usize = 100;
 
 /// As far back as any alert looks.
 const TROUBLED_FOR: Duration = Duration::from_secs(15 * 60);
 
 /// What the series of a downstream or of one of its keys show.
-pub(super) struct Series<'a> {
-    pub(super) key: Option<&'a str>,
-    pub(super) now: &'a DownstreamSnapshot,
-    pub(super) totals: DownstreamTotals,
+pub(crate) struct Series<'a> {
+    pub(crate) key: Option<&'a str>,
+    pub(crate) now: &'a DownstreamSnapshot,
+    pub(crate) totals: DownstreamTotals,
+}
+
+impl<'a> Series<'a> {
+    /// The downstream's own, with all of its keys' counts.
+    pub(crate) fn whole(reading: &'a Reading) -> Self {
+        Self { key: None, now: &reading.own, totals: reading.totals }
+    }
 }
 
 /// What the last scrape saw of one downstream's keys.
 #[derive(Debug, Default)]
-pub(super) struct Scraped {
+pub(crate) struct Scraped {
     keys: HashMap<u64, Seen>,
     series: HashMap<String, DownstreamTotals>,
 }
@@ -40,7 +47,7 @@ struct Seen {
 
 impl Scraped {
     /// The series for `reading`, which must be later than the last. The downstream's come first.
-    pub(super) fn advance<'a>(&mut self, reading: &'a Reading) -> Vec<Series<'a>> {
+    pub(crate) fn advance<'a>(&mut self, reading: &'a Reading) -> Vec<Series<'a>> {
         let (before, now) = (std::mem::take(self), Instant::now());
         let mut new_counts = HashMap::<&str, DownstreamTotals>::new();
         for key in &reading.keys {
@@ -65,7 +72,7 @@ impl Scraped {
         let mut named = HashSet::new();
         let keys = keys.into_iter().filter(|key| named.insert(&key.name)).take(MAX_NAMED_KEYS);
 
-        let mut all = vec![Series { key: None, now: &reading.own, totals: reading.totals }];
+        let mut all = vec![Series::whole(reading)];
         for KeyReading { name, own, .. } in keys {
             let totals = before.series.get(name).copied().unwrap_or_default() + new_counts[&**name];
             self.series.insert(name.clone(), totals);

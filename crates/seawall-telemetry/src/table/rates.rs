@@ -1,16 +1,13 @@
 //! The metrics of each downstream or inbound that has a rate.
 
-use std::fmt;
-
-use prometheus_client::encoding::DescriptorEncoder;
-use prometheus_client::metrics::MetricType::Gauge;
 use seawall::RateSnapshot;
 
-use super::encode_family;
+use super::Kind::Gauge;
+use super::Table;
 
 type Read = fn(&RateSnapshot) -> Option<f64>;
 
-const FAMILIES: &[(&str, &str, Read)] = &[
+const ROWS: &[(&str, &str, Read)] = &[
     ("calls_per_second", "This instance's rate of calls.", |it| Some(it.calls?.per_second)),
     ("calls_available", "The calls that may go now.", |it| Some(it.calls?.available)),
     ("cost_per_second", "This instance's rate of cost.", |it| Some(it.cost?.per_second)),
@@ -26,15 +23,15 @@ const FAMILIES: &[(&str, &str, Read)] = &[
 ];
 
 /// Each family's name begins with `prefix`, and `label` names the owners.
-pub(super) fn encode<'a>(
-    encoder: &mut DescriptorEncoder<'_>,
+pub(super) fn add<'a>(
+    table: &mut Table,
     (prefix, label): (&str, &'static str),
     owners: impl Iterator<Item = (&'a str, &'a Option<RateSnapshot>)> + Clone,
-) -> fmt::Result {
-    FAMILIES.iter().try_for_each(|&(name, help, read)| {
+) {
+    ROWS.iter().for_each(|&(name, help, read)| {
         let samples = (owners.clone()).filter_map(|(owner, rate)| {
             Some((vec![(label, owner.to_owned())], read(rate.as_ref()?)?))
         });
-        encode_family(encoder, &format!("{prefix}_rate_{name}"), help, Gauge, samples)
-    })
+        table.add(&format!("{prefix}_rate_{name}"), help, Gauge, samples);
+    });
 }

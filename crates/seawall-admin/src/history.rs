@@ -1,0 +1,134 @@
+//! The recent past, in JSON: events, and what callers got.
+
+use std::time::SystemTime;
+
+use seawall::internal::{Calls, Observed, Past, SLOT};
+use seawall::{Event, Health, LatencySnapshot, Registry};
+use serde::Serialize;
+
+/// Health goes by this many slots.
+const RECENT_SLOTS: u32 = 3;
+
+fn rfc3339(at: SystemTime) -> String {
+    humantime::format_rfc3339_millis(at.max(SystemTime::UNIX_EPOCH)).to_string()
+}
+
+fn seconds_since(at: SystemTime) -> f64 {
+    at.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+#[derive(Serialize)]
+pub(crate) struct EventStatus {
+    at: String,
+    downstream: Option<String>,
+    kind: String,
+    detail: String,
+    error: Option<String>,
+}
+
+impl EventStatus {
+    pub(crate) fn of(Event { at, downstream, kind, detail, error, .. }: Event) -> Self {
+        let downstream = downstream.map(|name| name.to_string());
+        Self { at: rfc3339(at), downstream, kind: kind.to_string(), detail, error }
+    }
+}
+
+/// What a downstream and an inbound both say of their callers.
+#[derive(Serialize)]
+pub(crate) struct Callers {
+    health: String,
+    latency: Latency,
+    recent: Option<Slot>,
+    trouble: Option<Trouble>,
+    last_error: Option<LastError>,
+}
+
+#[derive(Serialize)]
+struct Latency {
+    p50_ms: Option<f64>,
+    p99_ms: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Slot {
+    /// Since it began.
+    seconds_ago: f64,
+    succeeded: u64,
+    failed: u64,
+    timed_out: u64,
+    rejected: u64,
+    abandoned: u64,
+    fallbacks: u64,
+}
+
+#[derive(Serialize)]
+struct Trouble {
+    since: String,
+    until: Option<String>,
+    seconds: f64,
+}
+
+#[derive(Serialize)]
+struct LastError {
+    at: String,
+    text: String,
+}
+
+impl Slot {
+    fn of((began, calls): (SystemTime, Calls)) -> Self {
+        let Calls { succeeded, failed, timed_out, rejected, abandoned, fallbacks } = calls;
+        let seconds_ago = (seconds_since(began) * 10.0).round() / 10.0;
+        Self { seconds_ago, succeeded, failed, timed_out, rejected, abandoned, fallbacks }
+    }
+}
+
+impl Callers {
+    pub(crate) fn of(subject: &impl Observed, latency: &LatencySnapshot) -> Self {
+        let (health, Past { recent, slots, trouble, last_error }) = subject.past();
+        let mut starts = slots.iter().map(|&(began, _)| began);
+        let began = starts
+            .clone()
+            .next_back()
+            .and_then(|last| starts.find(|&it| it + SLOT * RECENT_SLOTS > last));
+        let [p50_ms, p99_ms] =
+            [latency.p50, latency.p99].map(|it| it.map(|time| time.as_secs_f64() * 1e3));
+        Self {
+            health: health.to_string(),
+            latency: Latency { p50_ms, p99_ms },
+            recent: began.zip(recent.map(|(_, calls)| calls)).map(Slot::of),
+            trouble: trouble.map(|stretch| {
+                let until = (health == Health::Ok).then(|| stretch.end.min(SystemTime::now()));
+                let seconds = seconds_since(stretch.start) - until.map_or(0.0, seconds_since);
+                Trouble { since: rfc3339(stretch.start), until: until.map(rfc3339), seconds }
+            }),
+            last_error: last_error.map(|(at, text)| LastError { at: rfc3339(at), text }),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Timelines {
+    slot_seconds: u64,
+    downstreams: Vec<Timeline>,
+    inbounds: Vec<Timeline>,
+}
+
+#[derive(Serialize)]
+struct Timeline {
+    name: String,
+    slots: Vec<Slot>,
+}
+
+impl Timelines {
+    pub(crate) fn of(registry: &Registry) -> Self {
+        let of = |name: &str, subject: &dyn Observed| Timeline {
+            name: name.to_owned(),
+            slots: subject.past().1.slots.into_iter().map(Slot::of).collect(),
+        };
+        Self {
+            slot_seconds: SLOT.as_secs(),
+            downstreams: registry.downstreams().iter().map(|it| of(it.name(), it)).collect(),
+            inbounds: registry.inbounds().iter().map(|it| of(it.name(), it)).collect(),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! What a downstream remembers for those who watch it: its [timeline], [histograms](histogram), [events] and
+//! last error. Its keys write in the same one. Nothing that admits a call reads it.
+
+mod events;
+mod histogram;
+mod timeline;
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use seawall_breaker::{Cause, Counts, State, Transition};
+use seawall_core::internal::sync::Mutex;
+use seawall_core::internal::{Clock, Ending, Listener, Throttle, Time, brief, contain};
+use seawall_core::{Outcome, Verdict};
+use seawall_fallback::FallbackCounter;
+
+pub(crate) use self::events::Events;
+pub use self::events::{Event, EventKind};
+use self::histogram::Histogram;
+pub use self::histogram::{BOUNDS, Buckets};
+use self::timeline::Timeline;
+pub use self::timeline::{Calls, Health, SLOT};
+use crate::AttemptReport;
+use crate::fault::Faults;
+
+pub(crate) struct Journal {
+    pub(crate) name: Arc<str>,
+    clock: Clock,
+    pub(crate) fallbacks: FallbackCounter,
+    /// A bit for each kind of unused setting that has been logged.
+    pub(crate) warned: AtomicU8,
+    pub(crate) faults: Faults,
+    has_listeners: AtomicBool,
+    /// Made on first use.
+    pages: OnceLock<Box<Pages>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pages {
+    /// When the present slot of the timeline ends, in nanoseconds.
+    slot_ends: AtomicU64,
+    /// The attempts that succeeded, and the others.
+    attempts: [Histogram; 2],
+    waits: Histogram,
+    /// The calls that ended in each [`Mishap`].
+    mishaps: [AtomicU64; 4],
+    timeline: Mutex<Timeline>,
+    events: Mutex<Events>,
+    last_error: Mutex<Option<(SystemTime, String)>>,
+    listeners: Mutex<Arc<[Listener<Observation>]>>,
+    failure_log: Throttle,
+    pub(crate) retry_log: Throttle,
+    pub(crate) hedge_log: Throttle,
+}
+
+/// What an exporter hears of as it happens. Each has the name of the downstream, and never of a key.
+#[derive(Debug)]
+pub enum Observation {
+    /// An attempt has ended.
+    Attempt(Arc<str>, AttemptReport),
+    /// One has waited this long in a queue, and was then admitted or rejected.
+    Wait(Arc<str>, Duration),
+}
+
+/// How a call ends without a good answer.
+#[derive(Clone, Copy)]
+pub(crate) enum Mishap {
+    Failed,
+    TimedOut,
+    Rejected,
+    Abandoned,
+}
+
+impl Mishap {
+    /// By what its caller got, whoever's fault that was.
+    pub(crate) fn of(verdict: Verdict) -> Option<Self> {
+        match verdict.outcome() {
+            Outcome::Success => None,
+            _ if verdict.ending() == Ending::Abandoned => Some(Self::Abandoned),
+            _ if verdict.ran_out() => Some(Self::TimedOut),
+            outcome => {
+                (outcome == Outcome::Failure || verdict.should_fall_back()).then_some(Self::Failed)
+            }
+        }
+    }
+}
+
+/// A downstream's recent past, as it stands now.
+#[derive(Debug, Default)]
+pub struct Past {
+    /// What callers have lately got, unless there have been no calls for a minute.
+    pub recent: Option<(Health, Calls)>,
+    /// When each slot that had calls began, from the oldest.
+    pub slots: Vec<(SystemTime, Calls)>,
+    /// The last stretch in which it was not well, to within a slot.
+    pub trouble: Option<Range<SystemTime>>,
+    /// The text of its last error, and when that came.
+    pub last_error: Option<(SystemTime, String)>,
+}
+
+impl Journal {
+    pub(crate) fn new(name: Arc<str>, clock: Clock) -> Self {
+        let fallbacks = FallbackCounter::named(Arc::clone(&name));
+        let (warned, faults, has_listeners, pages) = Default::default();
+        Self { name, clock, fallbacks, warned, faults, has_listeners, pages }
+    }
+
+    #[inline]
+    pub(crate) fn pages(&self) -> &Pages {
+        self.pages.get_or_init(Box::default)
+    }
+
+    /// Counts an attempt that `took` so long to its head, and has ended by about `now`.
+    #[inline]
+    pub(crate) fn count_attempt(&self, is_success: bool, took: Time, now: Time) {
+        self.pages_at(now).attempts[usize::from(!is_success)].record(took.nanos_since(Time::ZERO));
+    }
+
+    #[cold]
+    pub(crate) fn count_mishap(&self, mishap: Mishap) {
+        self.pages_at(self.clock.now()).mishaps[mishap as usize].fetch_add(1, Relaxed);
+    }
+
+    /// The attempt that has just ended so does not end its call.
+    pub(crate) fn retract(&self, mishap: Mishap) {
+        let count = &self.pages().mishaps[mishap as usize];
+        _ = count.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+    }
+
+    #[cold]
+    pub(crate) fn count_wait(&self, time: Duration) {
+        self.pages().waits.record((Time::ZERO + time).nanos_since(Time::ZERO));
+        self.tell(|| Observation::Wait(Arc::clone(&self.name), time));
+    }
+
+    #[inline]
+    fn pages_at(&self, now: Time) -> &Pages {
+        let pages = self.pages();
+        if now.nanos_since(Time::ZERO) >= pages.slot_ends.load(Relaxed) {
+            self.begin_slot(now);
+        }
+        pages
+    }
+
+    #[cold]
+    fn begin_slot(&self, now: Time) {
+        let (pages, slot) = (self.pages(), slot_of(now));
+        let mut timeline = pages.timeline.lock();
+        timeline.advance(slot, self.totals());
+        pages.slot_ends.fetch_max((slot + 1) * SLOT.as_nanos() as u64, Relaxed);
+    }
+
+    fn totals(&self) -> Calls {
+        let Pages { attempts: [successes, _], mishaps, .. } = self.pages();
+        let [failed, timed_out, rejected, abandoned] =
+            mishaps.each_ref().map(|it| it.load(Relaxed));
+        let (succeeded, fallbacks) = (successes.count(), self.fallbacks.answered());
+        Calls { succeeded, failed, timed_out, rejected, abandoned, fallbacks }
+    }
+
+    /// Plain layers that are built from the downstream's parts write nothing here. So until a call does,
+    /// this goes by the totals of those `parts`.
+    pub(crate) fn past(&self, parts: Calls) -> Past {
+        if self.pages.get().is_none() && parts == Calls::default() {
+            return Past::default();
+        }
+        let (pages, now, wall) = (self.pages(), self.clock.now(), SystemTime::now());
+        let mut timeline = pages.timeline.lock();
+        let is_unused = pages.slot_ends.load(Relaxed) == 0;
+        let totals = if is_unused { parts } else { self.totals() };
+        let is_first = is_unused && timeline.is_empty();
+        timeline.advance(slot_of(now), if is_first { Calls::default() } else { totals });
+        let start_of = |slot: u64| wall - now.since(Time::ZERO).saturating_sub(SLOT * slot as u32);
+        Past {
+            recent: timeline.recent(slot_of(now), totals),
+            slots: timeline
+                .slots(totals)
+                .into_iter()
+                .map(|(slot, it)| (start_of(slot), it))
+                .collect(),
+            trouble: timeline.trouble(totals).map(|it| start_of(it.start)..start_of(it.end)),
+            last_error: pages.last_error.lock().clone(),
+        }
+    }
+
+    /// The times of its attempts, and of its waits.
+    pub(crate) fn histograms(&self) -> [Buckets; 2] {
+        let Some(pages) = self.pages.get() else { return Default::default() };
+        let attempts = pages.attempts.iter().fold(Buckets::default(), |sum, it| it.add_to(sum));
+        [attempts, pages.waits.add_to(Buckets::default())]
+    }
+
+    /// An attempt of `downstream`, which may be a key, has failed.
+    #[cold]
+    pub(crate) fn note_error(&self, downstream: &str, error: impl Display) {
+        let (pages, error) = (self.pages(), brief(error));
+        seawall_core::__log_throttled!(
+            pages.failure_log,
+            info,
+            ?downstream,
+            ?error,
+            "an attempt failed"
+        );
+        *pages.last_error.lock() = Some((SystemTime::now(), error));
+    }
+
+    pub(crate) fn note(&self, kind: EventKind, detail: impl Display) {
+        self.pages().events.lock().push(Event::now(Some(Arc::clone(&self.name)), kind, detail));
+    }
+
+    pub(crate) fn note_transition(
+        &self,
+        &Transition { ref name, to, cause, counts, .. }: &Transition,
+    ) {
+        let Counts { calls, failures, slow, consecutive, .. } = counts;
+        let (kind, why) = match (to, cause) {
+            (State::Open, Cause::FailureRate) => {
+                (EventKind::Opened, format!("{failures} of {calls} calls failed"))
+            }
+            (State::Open, Cause::SlowRate) => {
+                (EventKind::Opened, format!("{slow} of {calls} calls were slow"))
+            }
+            (State::Open, Cause::Consecutive) => {
+                (EventKind::Opened, format!("{consecutive} calls failed in a row"))
+            }
+            (State::Open, _) => (EventKind::Opened, cause.to_string().replace('_', " ")),
+            (State::Closed, _) if cause != Cause::Fleet => {
+                (EventKind::Closed, cause.to_string().replace('_', " "))
+            }
+            _ => return,
+        };
+        let is_own = *name == self.name;
+        let (pages, detail) = (self.pages(), if is_own { why } else { format!("{name}: {why}") });
+        let error = pages.last_error.lock().as_ref().map(|(_, error)| error.clone());
+        let mut events = pages.events.lock();
+        // A trial that the fleet asked for is the only one that can be the first to open it.
+        if cause != Cause::TrialsFailed || is_own && !events.ends_open() {
+            events.push(Event { error, ..Event::now(Some(Arc::clone(&self.name)), kind, detail) });
+        }
+    }
+
+    pub(crate) fn events(&self) -> Vec<Event> {
+        self.pages.get().map(|pages| pages.events.lock().list()).unwrap_or_default()
+    }
+
+    pub(crate) fn listen(&self, listener: Listener<Observation>) {
+        let mut listeners = self.pages().listeners.lock();
+        *listeners = listeners.iter().cloned().chain([listener]).collect();
+        self.has_listeners.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn has_listeners(&self) -> bool {
+        self.has_listeners.load(Relaxed)
+    }
+
+    pub(crate) fn tell(&self, observation: impl FnOnce() -> Observation) {
+        if self.has_listeners() {
+            let (listeners, observation) =
+                (Arc::clone(&self.pages().listeners.lock()), observation());
+            listeners.iter().for_each(|listener| contain(|| listener(&observation)));
+        }
+    }
+}
+
+fn slot_of(time: Time) -> u64 {
+    time.nanos_since(Time::ZERO) / SLOT.as_nanos() as u64
+}

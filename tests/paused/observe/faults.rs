@@ -1,0 +1,99 @@
+//! Injected faults.
+
+use seawall::{
+    CallError, Fault, GrpcClient, HttpClient, Registry, Retries, State, TimedOut, Wrapped,
+};
+use tokio::time::Instant;
+
+use super::*;
+
+fn willing() -> seawall::DownstreamBuilder {
+    Downstream::builder("maps").allow_faults(true)
+}
+
+#[test]
+fn only_a_downstream_that_allows_it_takes_one_and_it_must_do_something_and_end() {
+    let (maps, error) = (willing().build().unwrap(), Fault::new().error());
+    assert_eq!(Downstream::new("maps").set_fault(error, HOUR).unwrap_err().field(), "allow_faults");
+    for (fault, time, field) in [
+        (Fault::new(), HOUR, "delay"),
+        (error.delay(Duration::MAX), HOUR, "delay"),
+        (error.share(f64::NAN), HOUR, "share"),
+        (error.share(50.0), HOUR, "share"),
+        (error, Duration::ZERO, "for"),
+        (error, Duration::MAX, "for"),
+    ] {
+        assert_eq!(maps.set_fault(fault, time).unwrap_err().field(), field);
+    }
+    assert_eq!(maps.snapshot().fault, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_is_never_sent_and_is_real_to_the_breaker_retries_and_fallbacks_until_it_ends() {
+    let (maps, backend) = (willing().retry(Retries::new()).build().unwrap(), Backend::default());
+    maps.set_fault(Fault::new().error(), secs(30)).unwrap();
+    let client = maps.layer(Boxed::new()).replay_with(|&it: &Do| Some(it)).layer(backend.clone());
+    let error = client.clone().oneshot(Do::OK).await.unwrap_err();
+    assert_eq!(error.to_string(), r#"an error was injected into the call to "maps""#);
+    let now = maps.snapshot();
+    assert_eq!(
+        (backend.calls(), now.retries, now.faults_injected, now.breaker.totals.timeouts),
+        (0, 2, 3, 0)
+    );
+    assert_eq!(call_with_fallback(&maps, Do::OK).await, 0);
+    offer_to(&maps, secs(10), |_| Do::OK).await;
+    assert_ne!(maps.breaker().state(), State::Closed);
+    assert!(maps.events()[1].error.as_ref().unwrap().starts_with("(injected)"));
+
+    offer_to(&maps, secs(30), |_| Do::OK).await;
+    assert_eq!((client.oneshot(Do::OK).await.unwrap(), maps.snapshot().fault), (1, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delay_holds_its_permit_and_runs_into_the_timeout() {
+    let (maps, start) = (willing().limit(1).timeout(ms(500)).build().unwrap(), Instant::now());
+    maps.set_fault(Fault::new().delay(ms(300)), HOUR).unwrap();
+    let (first, second) = tokio::join!(call(&maps, Do::Succeed(ms(10))), call(&maps, Do::OK));
+    assert_eq!((first.is_ok(), second.is_ok(), start.elapsed()), (true, false, ms(310)));
+    maps.set_fault(Fault::new().delay(secs(9)), HOUR).unwrap();
+    assert!(TimedOut::find(&*call(&maps, Do::OK).await.unwrap_err()).is_some());
+    assert_eq!((maps.totals().timeouts, start.elapsed()), (1, ms(810)));
+    maps.clear_fault();
+    call(&maps, Do::OK).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_strikes_its_share_of_the_attempts_also_of_keys() {
+    let maps = willing().shadow(true).build().unwrap();
+    let key = maps.per_key(4, |&key: &u8| key).lease(1).unwrap();
+    maps.set_fault(Fault::new().error().share(0.25), HOUR).unwrap();
+    fastrand::seed(1);
+    let results = futures::future::join_all((0..2_000).map(|_| call(&key, Do::OK))).await;
+    let failed = results.iter().filter(|it| it.is_err()).count() as u64;
+    assert!((430..570).contains(&failed) && failed == maps.snapshot().faults_injected, "{failed}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_protocol_gets_a_failure_of_its_own_kind() {
+    let maps = willing().build().unwrap();
+    maps.set_fault(Fault::new().error(), HOUR).unwrap();
+    let response = async || Ok::<_, std::convert::Infallible>(http::Response::new(String::new()));
+    assert_eq!(maps.run(seawall::Axum::new(), response()).await.unwrap().status(), 500);
+    assert!(TimedOut::find(&*maps.run(HttpClient::new(), response()).await.unwrap_err()).is_none());
+    let error = maps.run(GrpcClient::new(), response()).await.unwrap_err();
+    assert_eq!(tonic::Status::from_error(error).code(), tonic::Code::Unavailable);
+    assert!(matches!(maps.run(Wrapped::new(), response()).await, Err(CallError::TimedOut(_))));
+    assert_eq!(maps.totals().failures, 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_config_can_allow_faults_and_one_that_stops_doing_so_ends_them() {
+    let registry =
+        Registry::from_config(&"downstream.maps.allow_faults = true".parse().unwrap()).unwrap();
+    let maps = registry.downstream("maps").unwrap();
+    maps.set_fault(Fault::new().error(), HOUR).unwrap();
+    for (text, is_ok) in [("allow_faults = true\nlimit = 5", false), ("limit = 5", true)] {
+        registry.apply(&format!("[downstream.maps]\n{text}").parse().unwrap()).unwrap();
+        assert_eq!(call(&maps, Do::OK).await.is_ok(), is_ok);
+    }
+}

@@ -1,0 +1,99 @@
+//! Health follows what callers get, and not the breaker.
+
+use seawall::internal::Observed;
+use seawall::{Bulkhead, Health, Outcome, Override, Retries, State};
+use seawall_tests::record;
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn it_is_down_whenever_most_callers_get_nothing_and_recovers_with_them() {
+    let maps = || Downstream::builder("maps");
+    let forced = Downstream::new("maps");
+    forced.set_override(Override::Closed, HOUR);
+    for (maps, does) in [
+        (maps().build().unwrap(), Do::ERR),
+        (maps().timeout(ms(50)).build().unwrap(), Do::Hang),
+        (maps().shadow(true).build().unwrap(), Do::ERR),
+        (forced, Do::ERR),
+    ] {
+        offer_to(&maps, secs(20), |_| Do::OK).await;
+        assert_eq!(maps.health(), Health::Ok);
+        offer_to(&maps, secs(15), |_| does).await;
+        assert_eq!(maps.health(), Health::Down);
+        offer_to(&maps, secs(25), |_| Do::OK).await;
+        assert_eq!(maps.health(), Health::Ok);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn so_it_is_behind_a_closed_breaker_when_the_limit_is_full_or_every_caller_leaves() {
+    let full = Downstream::builder("maps").bulkhead(Bulkhead::new("maps", 0)).build().unwrap();
+    let left = Downstream::new("maps");
+    for _ in 0..10 {
+        call(&full, Do::OK).await.unwrap_err();
+        tokio::time::timeout(ms(20), call(&left, Do::Hang)).await.unwrap_err();
+    }
+    for maps in [full, left] {
+        assert_eq!((maps.breaker().state(), maps.health()), (State::Closed, Health::Down));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_degraded_while_fallbacks_answer_or_some_calls_fail() {
+    let (covered, flaky) = (Downstream::new("maps"), Downstream::new("maps"));
+    for _ in 0..100 {
+        call_with_fallback(&covered, Do::ERR).await;
+        sleep(ms(10)).await;
+    }
+    assert_eq!((covered.breaker().state(), covered.health()), (State::Open, Health::Degraded));
+    offer_to(&flaky, secs(10), |number| if number % 5 == 0 { Do::ERR } else { Do::OK }).await;
+    assert_eq!(flaky.health(), Health::Degraded);
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_that_retries_hide_and_a_few_callers_who_leave_are_ok() {
+    let maps = Downstream::builder("maps").retry(Retries::new()).build().unwrap();
+    for _ in 0..5 {
+        let mut script = [Do::ERR, Do::OK].into_iter();
+        maps.call(Boxed::new(), || Backend::default().oneshot(script.next().unwrap()))
+            .await
+            .unwrap();
+    }
+    tokio::time::timeout(ms(20), call(&maps, Do::Hang)).await.unwrap_err();
+    assert_eq!((maps.totals().failures, maps.health()), (5, Health::Ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_calls_it_goes_by_what_the_next_would_get() {
+    let maps = Downstream::new("maps");
+    call(&maps, Do::ERR).await.unwrap_err();
+    sleep(secs(30)).await;
+    assert_eq!(maps.health(), Health::Down);
+    sleep(secs(31)).await;
+    assert_eq!(maps.health(), Health::Ok);
+    maps.set_override(Override::Open, HOUR);
+    assert_eq!(maps.health(), Health::Down);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_covers_keys_and_plain_layers_that_are_built_from_its_breaker() {
+    let (keyed, plain) = (Downstream::new("keyed"), Downstream::new("plain"));
+    call(&keyed.per_key(4, |&key: &u8| key).lease(1).unwrap(), Do::ERR).await.unwrap_err();
+    record(plain.breaker(), Outcome::Failure);
+    assert_eq!([keyed.health(), plain.health()], [Health::Down; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn fifteen_minutes_are_kept_though_nobody_looks_and_they_say_how_long_an_outage_lasted() {
+    let maps = Downstream::new("maps");
+    maps.set_override(Override::Closed, HOUR);
+    for (time, does) in [(600, Do::OK), (30, Do::ERR), (10, Do::OK), (20, Do::ERR), (540, Do::OK)] {
+        offer_to(&maps, secs(time), |_| does).await;
+    }
+    let past = maps.past().1;
+    let failures = past.slots.iter().map(|(_, calls)| calls.failed);
+    assert_eq!((past.slots.len(), failures.sum::<u64>()), (179, 500));
+    let trouble = past.trouble.unwrap();
+    assert_eq!(trouble.end.duration_since(trouble.start).unwrap(), secs(60));
+}

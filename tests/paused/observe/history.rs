@@ -1,0 +1,83 @@
+//! The events that a downstream and a registry keep.
+
+use seawall::{Cooldown, Event, Fault, Override, Registry, Trip};
+
+use super::*;
+
+fn kinds(events: &[Event]) -> Vec<String> {
+    events.iter().map(|it| it.kind.to_string()).collect()
+}
+
+fn touchy(name: &str) -> Downstream {
+    let builder = Downstream::builder(name).allow_faults(true);
+    builder
+        .breaker(|it| it.trip(Trip::consecutive(1)).cooldown(Cooldown::fixed(secs(1))))
+        .build()
+        .unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_two_events_however_many_trials_fail_and_has_the_last_errors_text() {
+    let maps = touchy("maps");
+    offer_to(&maps, secs(30), |_| Do::ERR).await;
+    offer_to(&maps, secs(2), |_| Do::OK).await;
+    let events = maps.events();
+    assert_eq!(kinds(&events), ["opened", "closed"]);
+    let Event { downstream, detail, error, .. } = &events[0];
+    assert_eq!(
+        (downstream.as_deref(), &**detail, error.as_deref()),
+        (Some("maps"), "1 calls failed in a row", Some("backend failed"))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flapping_breaker_pushes_out_only_its_own_flaps() {
+    let (registry, quiet, flapping) = (Registry::new(), touchy("quiet"), touchy("flapping"));
+    [&quiet, &flapping].iter().for_each(|it| registry.add(it).unwrap());
+    call(&quiet, Do::ERR).await.unwrap_err();
+    flapping.set_shadow(true);
+    flapping.set_shadow(false);
+    offer_to(&flapping, secs(600), |number| if number % 20 == 0 { Do::ERR } else { Do::OK }).await;
+    let events = registry.events();
+    assert_eq!(
+        (events.len(), &kinds(&events)[..3]),
+        (53, &["opened", "mode", "mode"].map(String::from)[..])
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_people_do_is_kept_and_a_config_that_changes_nothing_is_not() {
+    let (registry, maps) = (Registry::new(), touchy("maps"));
+    registry.add(&maps).unwrap();
+    maps.set_override(Override::Closed, secs(600));
+    maps.set_fault(Fault::new().error(), secs(5)).unwrap();
+    for text in ["downstream.maps.limit = 7\npool.p.shared = 1"; 2]
+        .into_iter()
+        .chain(["downstream.maps.pool = 'q'"])
+    {
+        _ = registry.apply(&text.parse().unwrap());
+    }
+    let events = registry.events();
+    assert_eq!(kinds(&events), ["override", "fault", "reload", "reload", "reload_failed"]);
+    let details: Vec<_> = events.iter().map(|it| (it.downstream.as_deref(), &*it.detail)).collect();
+    assert_eq!(
+        details[..4],
+        [
+            (Some("maps"), "forced closed for 600s"),
+            (Some("maps"), "injecting an error for 100% of attempts, for 5s"),
+            (Some("maps"), "downstream.maps.limit: 100 -> 7"),
+            (None, "pool.p: added"),
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_event_names_the_key_and_no_error_is_kept_at_any_length() {
+    let maps = touchy("maps");
+    let key = maps.per_key(4, |&key: &u8| key).lease(7).unwrap();
+    key.run(Boxed::new(), async { Err::<(), BoxError>("x\n".repeat(99_999).into()) })
+        .await
+        .unwrap_err();
+    let [Event { detail, error: Some(error), .. }] = &maps.events()[..] else { panic!() };
+    assert!(detail.starts_with("maps/7: ") && error.len() <= 400 && !error.contains('\n'));
+}
