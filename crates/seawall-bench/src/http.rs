@@ -1,10 +1,12 @@
-//! axum's "hello" under wrk, bare and behind a breaker and a bulkhead.
+//! axum's "hello" under wrk, bare, behind a breaker and a bulkhead, and behind an inbound.
 
 use std::process::Command;
 
 use axum::Router;
 use axum::routing::get;
-use seawall::{Axum, BoxError, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer};
+use seawall::{
+    Axum, BoxError, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, Inbound,
+};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tower::ServiceBuilder;
@@ -12,7 +14,9 @@ use tower::layer::util::Identity;
 
 use crate::table::{self, Case, Options, Subject};
 
-const LEAST_THROUGHPUT: f64 = 0.95;
+/// As shares of the bare router's requests a second.
+const LEAST_BEHIND_LAYERS: f64 = 0.95;
+const LEAST_BEHIND_INBOUND: f64 = 0.9;
 
 pub(crate) fn run(options: &Options) -> Result<bool, BoxError> {
     // One core serves, and wrk has another.
@@ -30,7 +34,12 @@ pub(crate) fn run(options: &Options) -> Result<bool, BoxError> {
         Ok::<_, BoxError>(Case::new(format!("axum under wrk: {name}"), target, || subjects))
     };
     let cases = vec![
-        case("breaker and bulkhead", Some(1.0 / LEAST_THROUGHPUT), protected())?,
+        case("breaker and bulkhead", Some(1.0 / LEAST_BEHIND_LAYERS), protected())?,
+        case(
+            "inbound",
+            Some(1.0 / LEAST_BEHIND_INBOUND),
+            hello().layer(Inbound::new("hello").layer(Axum::new())),
+        )?,
         // axum boxes and clones whatever a layer makes, even one that does nothing.
         case("an empty layer", None, hello().layer(Identity::new()))?,
     ];

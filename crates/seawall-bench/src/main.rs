@@ -27,6 +27,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Benchmark {
+    /// The instructions that a call takes, beside the peers'. It needs valgrind
+    Instructions(calls::instructions::Options),
     /// An axum router with and without the layers, under wrk
     Http(table::Options),
     /// The adaptive limit on real sockets, against a backend at twice its capacity
@@ -45,6 +47,7 @@ fn main() -> Result<ExitCode, seawall::BoxError> {
     let Cli { calls, benchmark } = Cli::parse();
     let on_target = match benchmark {
         None => calls::run(&calls)?,
+        Some(Benchmark::Instructions(options)) => calls::instructions::run(options)?,
         Some(Benchmark::Http(options)) => http::run(&options)?,
         Some(Benchmark::Adaptive) => adaptive::run()?,
         Some(Benchmark::Inbound(options)) => inbound::run(&options)?,

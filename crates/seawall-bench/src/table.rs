@@ -20,8 +20,8 @@ pub(crate) struct Options {
 
 /// Something to time. A sample is nanoseconds for each call.
 pub(crate) struct Subject {
-    name: &'static str,
-    sample: Box<dyn FnMut() -> Result<f64, BoxError>>,
+    pub(crate) name: &'static str,
+    pub(crate) sample: Box<dyn FnMut() -> Result<f64, BoxError>>,
     samples: Vec<f64>,
 }
 
@@ -52,10 +52,10 @@ fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
 
 /// A comparison of the first subject with the fastest of the rest.
 pub(crate) struct Case {
-    name: String,
+    pub(crate) name: String,
     /// The highest ratio that passes.
     target: Option<f64>,
-    subjects: Box<dyn FnOnce() -> Vec<Subject>>,
+    pub(crate) subjects: Box<dyn FnOnce() -> Vec<Subject>>,
 }
 
 impl Case {
@@ -93,13 +93,11 @@ impl Row {
         Self { case, ratio, target, met: target.map(|most| ratio <= most), subjects }
     }
 
-    fn print(&self) {
+    fn print(&self, figure: fn(&Timing) -> String) {
         let word = if self.met == Some(false) { "MISSED" } else { "met" };
         let verdict = self.target.map(|most| format!("  at most {most:.2}: {word}"));
-        println!("{:<58}{:>6.3}x{}", self.case, self.ratio, verdict.unwrap_or_default());
-        for Timing { name, median_ns, spread } in &self.subjects {
-            println!("    {name:<28}{median_ns:>10.1} ns  {:>5.1}%", spread * 100.0);
-        }
+        println!("{:<68}{:>6.3}x{}", self.case, self.ratio, verdict.unwrap_or_default());
+        self.subjects.iter().for_each(|it| println!("    {:<28}{}", it.name, figure(it)));
     }
 }
 
@@ -128,7 +126,23 @@ pub(crate) fn run(cases: Vec<Case>, options: &Options) -> Result<bool, BoxError>
         println!("{}", serde_json::to_string_pretty(&rows)?);
     } else {
         println!("Medians and interquartile ranges. A ratio is the first to the fastest other.\n");
-        rows.iter().for_each(Row::print);
+        let figure =
+            |it: &Timing| format!("{:>10.1} ns  {:>5.1}%", it.median_ns, it.spread * 100.0);
+        rows.iter().for_each(|row| row.print(figure));
     }
     Ok(rows.iter().all(|row| row.met != Some(false)))
+}
+
+/// As [`run`], for subjects whose samples are counts. Those do not vary, so one of each is enough.
+pub(crate) fn count(cases: Vec<Case>) -> Result<bool, BoxError> {
+    println!("Instructions for each call. A ratio is the first to the least of the others.\n");
+    cases.into_iter().try_fold(true, |all_met, case| {
+        let mut subjects = (case.subjects)();
+        for Subject { sample, samples, .. } in &mut subjects {
+            samples.push(sample()?);
+        }
+        let row = Row::new(case.name, case.target, subjects);
+        row.print(|it| format!("{:>10.0}", it.median_ns));
+        Ok(all_met && row.met != Some(false))
+    })
 }

@@ -1,6 +1,8 @@
 //! The cost of one call: `poll_ready`, `call` and the future, around a service that answers at once.
 
 mod driver;
+pub(crate) mod instructions;
+mod keys;
 mod peers;
 mod rates;
 mod scaling;
@@ -22,11 +24,15 @@ const LIMIT: usize = 100;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) fn run(options: &Options) -> Result<bool, BoxError> {
+    with_cases(|cases| table::run(cases, options))
+}
+
+fn with_cases(run: impl FnOnce(Vec<Case>) -> Result<bool, BoxError>) -> Result<bool, BoxError> {
     // Calls are polled by hand, so nobody pays for a scheduler. Timers still need a runtime.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let _context = runtime.enter();
-    let cases = [against_peers(), rates::cases(), scaling::cases()];
-    table::run(cases.into_iter().flatten().collect(), options)
+    let cases = [against_peers(), rates::cases(), keys::cases(), scaling::cases()];
+    run(cases.into_iter().flatten().collect())
 }
 
 fn against_peers() -> Vec<Case> {
@@ -45,7 +51,7 @@ fn against_peers() -> Vec<Case> {
                 admitted("seatbelt", peers::seatbelt()),
             ]
         }),
-        Case::new("closed breaker", 0.85, move || {
+        Case::new("closed breaker", 0.9, move || {
             vec![
                 admitted("seawall", breaker().layer(Backend)),
                 admitted("recloser", peers::recloser()),

@@ -12,7 +12,7 @@ use super::driver::{Ask, Timed, admitted, on_two_threads};
 use crate::table::{Case, Subject};
 
 /// More than any thread can ask for, so every call is admitted.
-const EACH_SECOND: u32 = 1_000_000_000;
+pub(super) const EACH_SECOND: u32 = 1_000_000_000;
 
 pub(super) fn cases() -> Vec<Case> {
     let target = Some(1.15);

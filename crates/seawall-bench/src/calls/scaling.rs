@@ -1,11 +1,11 @@
-//! Ours against itself: the cost of a call must not grow with a window, keys or calls in flight.
+//! Ours against itself: the cost of a call must not grow with a window or the calls in flight.
 
 use std::hint::black_box;
 use std::time::Duration;
 
 use seawall::{
     Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerBuilder, CircuitBreakerLayer,
-    Downstream, Keyed, Pool, Trip, Typed, Window,
+    Downstream, Pool, Trip, Typed, Window,
 };
 use tower::Layer;
 
@@ -17,15 +17,6 @@ const ROOM: usize = 20_000;
 
 pub(super) fn cases() -> Vec<Case> {
     let bulkhead = |bulkhead| BulkheadLayer::new(Boxed::new(), bulkhead).layer(Backend);
-    let breakers = |keys| {
-        let keyed = Keyed::new(keys, |ask: &Ask| ask.0, |key| CircuitBreaker::new(key));
-        CircuitBreakerLayer::keyed(Boxed::new(), keyed).layer(Backend)
-    };
-    let bulkheads = |keys| {
-        let keyed = Keyed::new(keys, |ask: &Ask| ask.0, |key| Bulkhead::new(key, 8));
-        BulkheadLayer::keyed(Boxed::new(), keyed).layer(Backend)
-    };
-    let (in_turn, at_random) = (|number| number, |_| fastrand::u32(..));
     vec![
         Case::new("window of 100,000 calls against 100", 1.2, || {
             vec![
@@ -37,10 +28,6 @@ pub(super) fn cases() -> Vec<Case> {
             let window = Window::time(Duration::from_secs(10));
             vec![flaky("ten times", window, CALLS), flaky("once", window, CALLS / 10)]
         }),
-        by_keys("breakers, in turn", breakers, in_turn),
-        by_keys("bulkheads, in turn", bulkheads, in_turn),
-        by_keys("breakers, at random", breakers, at_random),
-        by_keys("bulkheads, at random", bulkheads, at_random),
         Case::new("adaptive bulkhead against a fixed one", 4.0, move || {
             vec![
                 admitted("adaptive", bulkhead(Bulkhead::adaptive("bench"))),
@@ -79,18 +66,6 @@ fn flaky(name: &'static str, window: Window, calls: u32) -> Subject {
     let mut service = breaker(|it| it.trip(Trip::rate(0.5, window)));
     let ask = |number| if number % 10 == 0 { Ask::FAIL } else { Ask(number) };
     Subject::new(name, move || time(&mut service, calls, calls / 10 * 9, ask))
-}
-
-/// `order` picks each call's key. Random keys are the worst case for the processor's caches.
-fn by_keys<S: Timed>(name: &str, service: fn(usize) -> S, order: fn(u32) -> u32) -> Case {
-    let subject = move |name, keys: u32| {
-        let mut service = service(keys as usize);
-        time(&mut service, keys, keys, Ask).expect("every key has room");
-        Subject::new(name, move || time(&mut service, CALLS, CALLS, |it| Ask(order(it) % keys)))
-    };
-    Case::new(format!("100,000 keys against 100: {name}"), 3.0, move || {
-        vec![subject("100,000 keys", 100_000), subject("100 keys", 100)]
-    })
 }
 
 fn by_load<S: Timed>(name: &str, ask: Ask, service: impl Fn() -> S + 'static) -> Case {
