@@ -1,13 +1,13 @@
 //! The recent past, in JSON: events, and what callers got.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use seawall::internal::{Calls, Observed, Past, SLOT};
 use seawall::{Event, Health, LatencySnapshot, Registry};
 use serde::Serialize;
 
-/// Health goes by this many slots.
-const RECENT_SLOTS: u32 = 3;
+/// Trouble that ended longer ago is not what is wrong now.
+const STILL_RELATED: Duration = Duration::from_secs(60);
 
 fn rfc3339(at: SystemTime) -> String {
     humantime::format_rfc3339_millis(at.max(SystemTime::UNIX_EPOCH)).to_string()
@@ -39,6 +39,7 @@ pub(crate) struct Callers {
     health: String,
     latency: Latency,
     recent: Option<Slot>,
+    overdue: u64,
     trouble: Option<Trouble>,
     last_error: Option<LastError>,
 }
@@ -84,20 +85,18 @@ impl Slot {
 
 impl Callers {
     pub(crate) fn of(subject: &impl Observed, latency: &LatencySnapshot) -> Self {
-        let (health, Past { recent, slots, trouble, last_error }) = subject.past();
-        let mut starts = slots.iter().map(|&(began, _)| began);
-        let began = starts
-            .clone()
-            .next_back()
-            .and_then(|last| starts.find(|&it| it + SLOT * RECENT_SLOTS > last));
+        let (health, Past { recent, overdue, trouble, last_error, .. }) = subject.past();
         let [p50_ms, p99_ms] =
             [latency.p50, latency.p99].map(|it| it.map(|time| time.as_secs_f64() * 1e3));
         Self {
             health: health.to_string(),
             latency: Latency { p50_ms, p99_ms },
-            recent: began.zip(recent.map(|(_, calls)| calls)).map(Slot::of),
+            recent: recent.map(Slot::of),
+            overdue,
             trouble: trouble.map(|stretch| {
-                let until = (health == Health::Ok).then(|| stretch.end.min(SystemTime::now()));
+                let now = SystemTime::now();
+                let is_over = health == Health::Ok || stretch.end + STILL_RELATED < now;
+                let until = is_over.then(|| stretch.end.min(now));
                 let seconds = seconds_since(stretch.start) - until.map_or(0.0, seconds_since);
                 Trouble { since: rfc3339(stretch.start), until: until.map(rfc3339), seconds }
             }),

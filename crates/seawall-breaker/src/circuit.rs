@@ -10,6 +10,7 @@ use seawall_core::internal::{
 use seawall_core::{Outcome, Reason, Rejected, Verdict};
 use tokio::time::Instant;
 
+use crate::report::TransitionLog;
 use crate::rules::{Machine, Settings};
 use crate::summary::{Summary, Tally};
 use crate::{CircuitBreakerSnapshot, Transition};
@@ -37,6 +38,7 @@ struct Locked {
     watchers: Watchers,
     /// Every watcher has an alarm set no later than this.
     watched_until: Time,
+    shared_log: Option<Arc<TransitionLog>>,
 }
 
 impl Circuit {
@@ -59,6 +61,7 @@ impl Circuit {
                 machine,
                 watchers: Watchers::default(),
                 watched_until: Time::ZERO,
+                shared_log: None,
             }),
             outbox: Outbox::new(listeners),
         }
@@ -82,9 +85,9 @@ impl Circuit {
         snapshot
     }
 
-    /// This runs no listener.
+    #[inline]
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.locked.lock().machine.is_at_rest()
+        self.summary.is_at_rest()
     }
 
     /// Its settings, and whether it is set to shadow mode. This runs no listener.
@@ -152,7 +155,15 @@ impl Circuit {
 
     /// Tells the log and the listeners of the transitions that they have not heard of.
     pub fn notify(&self) {
-        self.outbox.deliver(|transition| transition.log(self.is_shadowing()));
+        self.outbox.deliver(|transition| {
+            let shared = self.locked.lock().shared_log.clone();
+            transition.log(self.is_shadowing(), shared.as_deref());
+        });
+    }
+
+    /// It is one of a downstream's keys or endpoints.
+    pub fn share_log(&self, log: &Arc<TransitionLog>) {
+        self.locked.lock().shared_log.get_or_insert_with(|| Arc::clone(log));
     }
 
     /// Brings the machine up to date and runs `act` on it. Then, with the lock released, tells
@@ -169,7 +180,7 @@ impl Circuit {
     pub(crate) fn update<T>(&self, act: impl FnOnce(&mut Machine) -> T) -> (T, bool) {
         let now = self.clock.now();
         let mut locked = self.locked.lock();
-        let Locked { machine, watchers, watched_until } = &mut *locked;
+        let Locked { machine, watchers, watched_until, .. } = &mut *locked;
 
         let was_admitting = machine.is_admitting() || machine.is_shadowing();
         machine.add_successes(self.tally.suspend());

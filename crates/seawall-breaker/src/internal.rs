@@ -7,6 +7,7 @@ use std::time::Duration;
 
 pub use crate::circuit::Circuit;
 pub use crate::cooldown::Backoff;
+pub use crate::report::TransitionLog;
 pub use crate::rules::{Settings, TripRules};
 use crate::{Cause, CircuitBreaker, CircuitBreakerBuilder, Override};
 

@@ -25,6 +25,11 @@ impl Keyable for CircuitBreaker {
     fn activity(&self) -> Activity {
         if self.0.is_at_rest() { Activity::Idle } else { Activity::Tripped }
     }
+
+    #[inline]
+    fn may_be_tripped(&self) -> bool {
+        !self.0.is_at_rest()
+    }
 }
 
 impl<P: Protocol> CircuitBreakerLayer<P> {
@@ -67,6 +72,7 @@ where
         &self.protocol
     }
 
+    #[inline(always)]
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
         self.keys.call(&self.protocol, request, |breaker, request| {
             CircuitBreakerFuture(Admitted::ask(self.protocol.clone(), &breaker.0, || {

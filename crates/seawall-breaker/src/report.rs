@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use seawall_core::internal::Throttle;
+
 /// Whether a breaker lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -152,18 +154,26 @@ pub struct Transition {
     pub counts: Counts,
 }
 
+/// Shared by breakers that are too many for each to be heard: one for their openings, and one for the rest.
+#[derive(Debug, Default)]
+pub struct TransitionLog([Throttle; 2]);
+
 impl Transition {
-    pub(crate) fn log(&self, shadow: bool) {
+    pub(crate) fn log(&self, shadow: bool, shared: Option<&TransitionLog>) {
         let shadow = shadow.then_some(true);
         let Self { name, from, to, cause, counts } = self;
         let Counts { calls, failures, slow, consecutive } = *counts;
-        if *to == State::Open {
+        let passed = shared.map(|TransitionLog(logs)| logs[usize::from(*to != State::Open)].pass());
+        let unlogged = passed.flatten();
+        if passed == Some(None) {
+            tracing::debug!(?name, %from, %to, %cause, shadow, "circuit breaker changed state");
+        } else if *to == State::Open {
             tracing::warn!(
-                ?name, %from, %to, %cause, calls, failures, slow, consecutive, shadow,
+                ?name, %from, %to, %cause, calls, failures, slow, consecutive, shadow, unlogged,
                 "circuit breaker opened"
             );
         } else {
-            tracing::info!(?name, %from, %to, %cause, shadow, "circuit breaker changed state");
+            tracing::info!(?name, %from, %to, %cause, shadow, unlogged, "circuit breaker changed state");
         }
     }
 }

@@ -18,8 +18,10 @@ const TIMED: u64 = 1 << 3;
 
 /// A call that is not admitted goes ahead anyway.
 const SHADOW: u64 = 1 << 4;
+/// A new breaker could take its place with nothing lost.
+const AT_REST: u64 = 1 << 5;
 
-const PERIOD_SHIFT: u32 = 5;
+const PERIOD_SHIFT: u32 = 6;
 const SUCCESSES_SHIFT: u32 = PERIOD_SHIFT + u32::BITS;
 const ONE_SUCCESS: u64 = 1 << SUCCESSES_SHIFT;
 
@@ -90,6 +92,7 @@ impl Summary {
         let word = u64::from(outlook.period) << PERIOD_SHIFT
             | flag(ADMITTING, outlook.admitting)
             | flag(SHADOW, outlook.shadow)
+            | flag(AT_REST, outlook.is_at_rest)
             | flag(FREE, outlook.admits_freely)
             | flag(CALM, outlook.calm_until.is_some())
             | flag(TIMED, calm_until != Time::NEVER || outlook.slow_after != Duration::MAX);
@@ -106,6 +109,11 @@ impl Summary {
     #[inline]
     pub(crate) fn is_shadowing(&self) -> bool {
         self.load() & SHADOW != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.load() & AT_REST != 0
     }
 
     pub(crate) fn period(&self) -> u32 {

@@ -28,6 +28,11 @@ impl Keyable for Bulkhead {
     fn activity(&self) -> Activity {
         if self.0.gauge.read().is_unused() { Activity::Idle } else { Activity::Busy }
     }
+
+    #[inline]
+    fn may_be_tripped(&self) -> bool {
+        false
+    }
 }
 
 impl<P: Protocol> BulkheadLayer<P> {
@@ -84,6 +89,7 @@ where
         &self.protocol
     }
 
+    #[inline(always)]
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
         self.keys.call(&self.protocol, request, |bulkhead, request| {
             BulkheadFuture(Admitted::ask(self.protocol.clone(), &bulkhead.0, || {

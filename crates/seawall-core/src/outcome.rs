@@ -163,6 +163,12 @@ impl Verdict {
         Self::from(Outcome::Failure).shed().with_retry_after(pause)
     }
 
+    /// For an injected error, which a user's error type may have taken for a timeout.
+    #[must_use]
+    pub fn untimed(self) -> Self {
+        self.with_flag(TIMED_OUT, false).ended(Ending::Plain)
+    }
+
     /// Whether it ran out of time, whoever's fault that was.
     pub fn ran_out(self) -> bool {
         self.flags & TIMED_OUT != 0

@@ -104,7 +104,10 @@ fn is_timeout(error: &(dyn Error + 'static)) -> bool {
 
 impl fmt::Debug for TimedOut {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Expiry { name, timeout, .. } = &self.0;
+        let Expiry { name, timeout, delayed_by } = &self.0;
+        if *delayed_by == DelayedBy::Fault {
+            return f.debug_struct("InjectedError").field("name", name).finish();
+        }
         f.debug_struct("TimedOut").field("name", name).field("timeout", timeout).finish()
     }
 }
@@ -129,7 +132,10 @@ impl Error for TimedOut {
 
 impl fmt::Display for Expiry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "it had not ended after {:?}", self.timeout)
+        match self.delayed_by {
+            DelayedBy::Fault => f.write_str("it was never sent"),
+            _ => write!(f, "it had not ended after {:?}", self.timeout),
+        }
     }
 }
 

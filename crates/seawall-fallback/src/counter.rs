@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use seawall_core::FailureKind;
-use seawall_core::internal::Throttle;
 use seawall_core::internal::sync::Counter;
+use seawall_core::internal::{Throttle, error_text};
 
 /// Counts what a fallback did. Clones share the counts.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ impl FallbackCounter {
     pub(crate) fn log_fallback(&self, kind: &FailureKind, failure: impl Fn() -> String) {
         let rejecter = if let FailureKind::Rejected(it) = kind { Some(it.name()) } else { None };
         let downstream = self.0.name.as_deref().or(rejecter);
-        seawall_core::__log_throttled!(self.0.log, info, downstream, failure = ?failure(), "falling back");
+        seawall_core::__log_throttled!(self.0.log, info, downstream, failure = ?error_text(failure()), "falling back");
     }
 
     pub(crate) fn log_failure(&self, failure: &str, fallback: &str) {
@@ -37,8 +37,8 @@ impl FallbackCounter {
             log,
             warn,
             downstream,
-            ?failure,
-            ?fallback,
+            failure = ?error_text(failure),
+            fallback = ?error_text(fallback),
             "a call failed, and so did its fallback"
         );
     }

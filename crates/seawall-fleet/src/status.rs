@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use seawall::{DownstreamSnapshot, State, Totals};
+use seawall::{Cause, DownstreamSnapshot, State, Totals};
 use tokio::time::Instant;
 
 /// An instance counts as a caller for this long after its last call.
@@ -28,8 +28,9 @@ pub(crate) struct Watch {
     /// Set during an outage. Once it has passed, that outage has no more say.
     vote_until: Option<Instant>,
     faults_injected: u64,
-    /// Until then, an injected fault may be behind what the breaker does.
-    tainted_until: Option<Instant>,
+    /// Until then, and while its window holds any of that many first verdicts, an injected fault may be
+    /// behind what the breaker does.
+    tainted: Option<(Instant, u64)>,
 }
 
 impl Watch {
@@ -52,10 +53,17 @@ impl Watch {
             None => is_troubled && opened,
         };
         let injected = std::mem::replace(&mut self.faults_injected, snapshot.faults_injected);
+        let verdicts = totals.successes + totals.failures;
         if snapshot.fault.is_some() || injected != snapshot.faults_injected {
-            self.tainted_until = Some(now + VOTE_FOR);
+            let until = now + VOTE_FOR + snapshot.fault.map_or(Duration::ZERO, |it| it.delay);
+            self.tainted = Some((self.tainted.map_or(until, |(it, _)| it.max(until)), verdicts));
         }
-        if renews && self.tainted_until.is_none_or(|until| until <= now) {
+        let weighed = breaker.last_trip.as_ref().map_or(0, |trip| match trip.cause {
+            Cause::Consecutive => trip.counts.consecutive,
+            _ => trip.counts.calls,
+        });
+        let is_real = |(until, before)| until <= now && verdicts - before >= weighed;
+        if renews && self.tainted.is_none_or(is_real) {
             self.vote_until = Some(now + VOTE_FOR);
         }
 
@@ -76,7 +84,7 @@ fn calls(totals: Totals) -> [u64; 6] {
 #[cfg(test)]
 mod tests {
     use seawall::internal::FleetHooks;
-    use seawall::{Downstream, Outcome, Override, Trip};
+    use seawall::{Boxed, Downstream, Fault, Outcome, Override, Trip, Window};
 
     use super::*;
 
@@ -143,6 +151,26 @@ mod tests {
         assert_eq!([it.look(), it.wait(5).await], [IDLE; 2]);
         it.0.ask_for_trial();
         assert_eq!([it.look(), it.call(Outcome::Failure)], [IDLE, VOTES]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn injected_failures_are_no_vote_for_as_long_as_they_are_in_the_window() {
+        for (successes, expected) in [(0, CALLS), (10, VOTES)] {
+            let trip = Trip::rate(0.5, Window::calls(10)).min_calls(7);
+            let maps = Downstream::builder("maps").allow_faults(true).breaker(|it| it.trip(trip));
+            let mut it = Instance(maps.build().unwrap(), Watch::default());
+            it.0.set_fault(Fault::new().error(), Duration::from_secs(1)).unwrap();
+            for _ in 0..3 {
+                it.0.run(Boxed::new(), async { "1".parse::<u8>() }).await.unwrap_err();
+            }
+            it.look();
+            it.wait(40).await;
+            (0..successes).for_each(|_| _ = it.call(Outcome::Success));
+            while it.0.breaker().state() == State::Closed {
+                it.call(Outcome::Failure);
+            }
+            assert_eq!(it.look(), expected);
+        }
     }
 
     #[tokio::test(start_paused = true)]

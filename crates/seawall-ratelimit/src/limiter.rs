@@ -194,6 +194,11 @@ impl Keyable for RateLimiter {
     fn activity(&self) -> Activity {
         if self.0.lacking() == 0 { Activity::Idle } else { Activity::Busy }
     }
+
+    #[inline]
+    fn may_be_tripped(&self) -> bool {
+        false
+    }
 }
 
 /// A [`RateLimiter`] at one moment. The counts run from when it was built.

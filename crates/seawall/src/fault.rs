@@ -1,12 +1,11 @@
 //! Faults that are injected on purpose, for a game day.
 
 use std::fmt;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use seawall_core::ConfigError;
-use seawall_core::internal::sync::{Counter, Mutex};
+use seawall_core::internal::sync::{AtomicBool, Counter, Mutex};
 use tokio::time::Instant;
 
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);

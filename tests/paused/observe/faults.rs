@@ -1,7 +1,8 @@
 //! Injected faults.
 
 use seawall::{
-    CallError, Fault, GrpcClient, HttpClient, Registry, Retries, State, TimedOut, Wrapped,
+    CallError, Fault, GrpcClient, HttpClient, Registry, Rejectable, Rejected, Retries, State,
+    TimedOut, Typed, Wrapped,
 };
 use tokio::time::Instant;
 
@@ -96,4 +97,42 @@ async fn a_config_can_allow_faults_and_one_that_stops_doing_so_ends_them() {
         registry.apply(&format!("[downstream.maps]\n{text}").parse().unwrap()).unwrap();
         assert_eq!(call(&maps, Do::OK).await.is_ok(), is_ok);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_type_that_takes_it_for_a_timeout_still_opens_a_warm_breaker() {
+    #[derive(Debug)]
+    enum DbError {
+        Rejected(Rejected),
+        TimedOut,
+    }
+
+    impl From<Rejected> for DbError {
+        fn from(rejected: Rejected) -> Self {
+            Self::Rejected(rejected)
+        }
+    }
+
+    impl From<TimedOut> for DbError {
+        fn from(_: TimedOut) -> Self {
+            Self::TimedOut
+        }
+    }
+
+    impl Rejectable for DbError {
+        fn rejected(&self) -> Option<&Rejected> {
+            if let Self::Rejected(rejected) = self { Some(rejected) } else { None }
+        }
+
+        fn is_timeout(&self) -> bool {
+            matches!(self, Self::TimedOut)
+        }
+    }
+
+    let db = willing().build().unwrap();
+    offer_to(&db, secs(2), |_| Do::Succeed(ms(10))).await;
+    db.set_fault(Fault::new().error(), HOUR).unwrap();
+    offer(secs(5), |_| db.run(Typed::<DbError>::new(), async { Ok(()) })).await;
+    assert_eq!((db.totals().opened > 0, db.totals().timeouts), (true, 0));
+    assert!(db.events()[1].detail.ends_with("under an injected fault"));
 }

@@ -97,3 +97,44 @@ async fn fifteen_minutes_are_kept_though_nobody_looks_and_they_say_how_long_an_o
     let trouble = past.trouble.unwrap();
     assert_eq!(trouble.end.duration_since(trouble.start).unwrap(), secs(60));
 }
+
+#[tokio::test(start_paused = true)]
+async fn callers_who_leave_a_queue_or_a_backoff_got_nothing_too() {
+    let queued = Downstream::builder("maps").limit(1).queue(9, HOUR).build().unwrap();
+    let _held = queued.bulkhead().try_acquire().unwrap();
+    let retried =
+        Downstream::builder("maps").retry(Retries::new().backoff(HOUR, HOUR)).build().unwrap();
+    fastrand::seed(1);
+    for maps in [queued, retried] {
+        tokio::time::timeout(ms(20), call(&maps, Do::ERR)).await.unwrap_err();
+        let calls = maps.past().1.recent.unwrap().1;
+        assert_eq!((calls.abandoned, calls.failed, maps.health()), (1, 0, Health::Down));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_shows_before_any_call_has_ended_and_only_until_one_succeeds() {
+    let maps = Downstream::builder("maps").timeout(HOUR).build().unwrap();
+    offer_to(&maps, secs(2), |_| Do::Succeed(ms(10))).await;
+    offer_to(&maps, secs(1), |_| Do::Hang).await;
+    sleep(secs(90)).await;
+    assert_eq!((maps.past().1.overdue, maps.health()), (10, Health::Degraded));
+    call(&maps, Do::OK).await.unwrap();
+    assert_eq!((maps.past().1.overdue, maps.health()), (0, Health::Ok));
+
+    sleep(HOUR * 2).await;
+    maps.clear_override();
+    offer_to(&maps, ms(100), |_| Do::Hang).await;
+    sleep(secs(1)).await;
+    assert_eq!(maps.past().1.overdue, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn plain_layers_count_though_it_is_read_only_once_a_minute() {
+    let plain = Downstream::new("plain");
+    for (outcome, health) in [(Outcome::Success, Health::Ok), (Outcome::Failure, Health::Down)] {
+        record(plain.breaker(), outcome);
+        sleep(secs(60)).await;
+        assert_eq!(plain.health(), health);
+    }
+}

@@ -1,6 +1,7 @@
 //! The events that a downstream and a registry keep.
 
 use seawall::{Cooldown, Event, Fault, Override, Registry, Trip};
+use seawall_tests::Logs;
 
 use super::*;
 
@@ -80,4 +81,34 @@ async fn a_keys_event_names_the_key_and_no_error_is_kept_at_any_length() {
         .unwrap_err();
     let [Event { detail, error: Some(error), .. }] = &maps.events()[..] else { panic!() };
     assert!(detail.starts_with("maps/7: ") && error.len() <= 400 && !error.contains('\n'));
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_neither_push_out_each_others_events_nor_flood_the_log() {
+    let (logs, maps) = (Logs::capture(tracing::Level::INFO), touchy("maps"));
+    let keyed = maps.per_key(100, |&key: &u8| key);
+    call(&keyed.lease(0).unwrap(), Do::ERR).await.unwrap_err();
+    let flapping = keyed.lease(1).unwrap();
+    offer_to(&flapping, secs(600), |number| if number % 20 == 0 { Do::ERR } else { Do::OK }).await;
+    (2..100).for_each(|key| drop(keyed.lease(key)));
+    maps.set_override(Override::Open, HOUR);
+
+    let events = maps.events();
+    assert!(events[0].detail.starts_with("maps/0: ") && events.len() == 52, "{events:?}");
+    assert_eq!((&*events[51].detail, &events[51].error), ("override", &None));
+    let lines = logs.text().matches("circuit breaker").count();
+    assert!((100..=125).contains(&lines), "{lines}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_errors_text_keeps_no_secret_from_a_url() {
+    let (logs, maps) = (Logs::capture(tracing::Level::INFO), touchy("maps"));
+    let error =
+        async { Err::<(), _>(anyhow::anyhow!("GET https://maps.example/7?key=SECRET failed")) };
+    maps.run(seawall::Wrapped::new(), error).await.unwrap_err();
+    assert_eq!(
+        maps.events()[0].error.as_deref(),
+        Some(r#"Failed("GET https://maps.example failed")"#)
+    );
+    assert!(logs.text().contains("maps.example") && !logs.text().contains("SECRET"));
 }

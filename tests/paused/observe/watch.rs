@@ -123,3 +123,13 @@ async fn a_strict_watch_refuses_a_name_that_the_program_does_not_know() {
     }
     assert_eq!(rig.limit_after("downstream.pricing.limit = 9", secs(2)).await, 9);
 }
+
+#[tokio::test(start_paused = true)]
+async fn undoing_a_bad_edit_ends_the_failure() {
+    let rig = Rig::watched();
+    let good = fs::read(&rig.path).unwrap();
+    rig.limit_after("[downstream", secs(2)).await;
+    rig.limit_after(good, secs(2)).await;
+    let kinds: Vec<_> = rig.registry.events().iter().map(|it| it.kind.to_string()).collect();
+    assert_eq!(kinds, ["reload_failed", "reload"]);
+}

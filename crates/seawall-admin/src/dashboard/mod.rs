@@ -1,7 +1,10 @@
 //! The dashboard: one page, with its style and script inside it.
 
+use axum::extract::State;
 use axum::http::header::CONTENT_SECURITY_POLICY;
 use axum::response::{Html, IntoResponse};
+
+use crate::Admin;
 
 const PAGE: &str = concat!(
     include_str!("page.html"),
@@ -18,6 +21,11 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 
     img-src data:; connect-src 'self'; form-action 'none'; base-uri 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-pub(crate) async fn page() -> impl IntoResponse {
-    ([(CONTENT_SECURITY_POLICY, POLICY)], Html(PAGE))
+pub(crate) async fn page(State(admin): State<Admin>) -> impl IntoResponse {
+    let mode = if admin.token.is_some() {
+        ""
+    } else {
+        "<style>#sign-in { display: none } #read-only { display: block }</style>"
+    };
+    ([(CONTENT_SECURITY_POLICY, POLICY)], Html([PAGE, mode].concat()))
 }

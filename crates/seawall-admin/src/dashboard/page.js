@@ -10,6 +10,8 @@ const PATIENCE_MS = 3000;
 /** A reason is shown if it has rejected a call within this many polls. */
 const RECENT_POLLS = 5;
 const EVENTS_SHOWN = 10;
+/** Long enough to read that a change may not have been made. */
+const DOUBT_SHOWN_MS = 15000;
 
 /** @type {Record<Series, string>} */
 const SERIES = {
@@ -52,6 +54,27 @@ function say(parent, selector, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/**
+ * Asks the server. If no JSON comes back, it throws an error that says why in plain words.
+ * @param {string} route
+ * @param {RequestInit} [init]
+ */
+async function ask(route, init) {
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const response = await fetch(base + route, { ...init, cache: "no-store", signal }).catch(() => {
+    throw new Error("it does not answer");
+  });
+  const body = await response.json().catch(() => {
+    throw new Error(signal.aborted ? "it does not answer" : `something else answered in its place, with status ${response.status}`);
+  });
+  return { response, body };
+}
+
+/** @param {unknown} error */
+function inWords(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
 /** @param {string} selector */
 function copyOf(selector) {
   return document.importNode(find(document, selector, HTMLTemplateElement).content, true);
@@ -67,6 +90,7 @@ class Card {
   constructor(name) {
     this.name = name;
     this.element.dataset.name = name;
+    this.element.ariaLabel = name;
     say(this.element, ".name", name);
   }
 
@@ -144,6 +168,14 @@ class DownstreamCard extends Card {
   constructor(name) {
     super(name);
     this.element.append(copyOf("#controls"));
+    for (const control of this.element.querySelectorAll("button, select")) {
+      control.ariaLabel = `${control.ariaLabel ?? control.textContent}: ${name}`;
+    }
+    // A browser takes such a name, even escaped, for a step in the path.
+    if (/^\.{0,2}$/.test(name)) {
+      find(this.element, ".controls", HTMLElement).hidden = true;
+      say(this.element, ".unreachable", "A browser cannot put this name in a URL, so it has no buttons. Use curl --path-as-is.");
+    }
     for (const state of ["open", "closed"]) {
       find(this.element, `.force-${state}`, HTMLButtonElement).onclick = () => {
         const time = find(this.element, "select", HTMLSelectElement).value;
@@ -168,8 +200,11 @@ class DownstreamCard extends Card {
     say(element, ".fleet", fleetView(status));
     say(element, ".parts", parts(status, all));
     say(element, ".reach", status.fleet ? "An override reaches every instance in the fleet." : "");
-    find(element, ".clear", HTMLButtonElement).disabled = !status.override;
-    find(element, ".end-fault", HTMLButtonElement).hidden = !status.fault;
+    const [clear, endFault] = [".clear", ".end-fault"].map((it) => find(element, it, HTMLButtonElement));
+    const isFocusGoing = [!status.override && clear, !status.fault && endFault].some((it) => it === document.activeElement);
+    if (isFocusGoing) find(element, "select", HTMLSelectElement).focus();
+    clear.disabled = !status.override;
+    endFault.hidden = !status.fault;
     if (!this.#replyHolds(status)) say(element, ".reply", "");
   }
 
@@ -189,19 +224,19 @@ class DownstreamCard extends Card {
     /** @type {[string, (status: Status) => boolean]} */
     let reply;
     try {
-      const response = await fetch(`${base}downstreams/${encodeURIComponent(this.name)}/${route}`, {
-        method,
-        body,
-        headers: { Authorization: `Bearer ${typed.trim()}`, "Content-Type": "application/json" },
-        signal: AbortSignal.timeout(PATIENCE_MS),
-      });
-      const { error, warning } = /** @type {{error?: string, warning?: string}} */ (await response.json());
-      reply = response.ok
+      // A header holds bytes, and the server compares them with its token's UTF-8.
+      const bytes = String.fromCharCode(...new TextEncoder().encode(typed.trim()));
+      const headers = { Authorization: `Bearer ${bytes}`, "Content-Type": "application/json" };
+      const answer = await ask(`downstreams/${encodeURIComponent(this.name)}/${route}`, { method, body, headers });
+      const { error, warning } = /** @type {{error?: string, warning?: string}} */ (answer.body);
+      const hint = /[^ -~]/.test(typed) ? " It has a character that may have come from pasting, such as a curly quote." : "";
+      const why = answer.response.status === 401 ? `the token is missing or wrong.${hint}` : error ?? `status ${answer.response.status}`;
+      reply = answer.response.ok
         ? [warning ? `Warning: ${warning}` : "", ({ fleet }) => !fleet?.connected]
-        : [`Not changed: ${error}`, () => token.value === typed];
+        : [`Not changed: ${why}`, () => token.value === typed];
     } catch (error) {
-      // The next poll that is answered shows whether it did.
-      reply = [`No answer, so it may not have changed: ${error}`, () => false];
+      const until = Date.now() + DOUBT_SHOWN_MS;
+      reply = [`The server may not have made the change: ${inWords(error)}.`, () => Date.now() < until];
     }
     say(this.element, ".reply", reply[0]);
     this.#replyHolds = reply[1];
@@ -234,10 +269,13 @@ class Section {
     this.cards = new Map(sorted.map(({ name }) => [name, this.cards.get(name) ?? new this.Kind(name)]));
     for (const status of sorted) this.cards.get(status.name)?.update(status, statuses);
     this.filter();
-    // A card must not move from under a pointer that is about to force it, nor lose the focus for nothing.
+    // A card must not move from under a pointer that is about to force it, nor lose the focus when it moves.
     const [elements, { children }] = [[...this.cards.values()].map(({ element }) => element), this.parent];
     const hasMoved = elements.some((it, at) => it !== children[at]) && !this.parent.querySelector(".controls:hover");
-    if (elements.length !== children.length || hasMoved) this.parent.replaceChildren(...elements);
+    if (elements.length === children.length && !hasMoved) return;
+    const focused = document.activeElement;
+    this.parent.replaceChildren(...elements);
+    if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
   }
 
   filter() {
@@ -302,9 +340,9 @@ function showPast(timelines, events) {
 
 /** @param {string} route */
 async function get(route) {
-  const response = await fetch(base + route, { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Error(`status ${response.status}`);
-  return response.json();
+  const { response, body } = await ask(route);
+  if (!response.ok) throw new Error(`it answers with status ${response.status}`);
+  return body;
 }
 
 /**
@@ -321,7 +359,7 @@ async function refresh(withHistory) {
     lastHeard = new Date();
     lost.hidden = true;
   } catch (error) {
-    say(document, "#lost", `Lost the server (${error}). What you see is from ${lastHeard.toLocaleTimeString()}. Retrying.`);
+    say(document, "#lost", `Lost the server: ${inWords(error)}. What you see is from ${lastHeard.toLocaleTimeString()}. Retrying.`);
     lost.hidden = false;
   }
 }

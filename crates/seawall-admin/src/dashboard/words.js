@@ -15,6 +15,7 @@
  * @property {{p50_ms: ?number, p99_ms: ?number}} latency
  * @property {?number} timeout_ms
  * @property {?Calls} recent
+ * @property {number} overdue
  * @property {?{since: string, until: ?string, seconds: number}} trouble
  * @property {?{at: string, text: string}} last_error
  * @property {number} in_flight
@@ -67,7 +68,8 @@ function perSecond(rate) {
 /** @param {number} seconds */
 function lasting(seconds) {
   if (seconds < 120) return `${Math.ceil(seconds)} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} minutes` : `${Math.round(seconds / 3600)} hours`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} minutes`;
+  return seconds < 172800 ? `${Math.round(seconds / 3600)} hours` : `${Math.round(seconds / 86400)} days`;
 }
 
 /** @param {number} ms */
@@ -98,7 +100,8 @@ function harm(calls) {
 }
 
 /** Are users hurt? @param {Common} status */
-function hurt({ health, recent }) {
+function hurt({ health, recent, overdue }) {
+  if (overdue && health !== "down") return `It has stopped answering, and ${overdue} of its calls are overdue.`;
   if (!recent) return health === "ok" ? "No calls in the last minute." : "No calls lately, and it was not well.";
   if (health === "ok") return "Callers get answers.";
   const { fallbacks, errors } = harm(recent);

@@ -52,6 +52,7 @@ pub(crate) struct Outlook {
     pub(crate) admitting: bool,
     /// Whether a call that is not admitted goes ahead anyway.
     pub(crate) shadow: bool,
+    pub(crate) is_at_rest: bool,
     /// When `admitting` may next change through time alone.
     pub(crate) holds_until: Time,
     /// Whether an admission needs nothing recorded.
@@ -231,7 +232,7 @@ impl Machine {
     }
 
     /// Whether a new breaker could take its place with nothing lost.
-    pub(crate) fn is_at_rest(&self) -> bool {
+    fn is_at_rest(&self) -> bool {
         self.overridden.is_none()
             && self.state() == State::Closed
             && self.phase_deadline() == Time::NEVER
@@ -273,6 +274,7 @@ impl Machine {
             period: self.period,
             admitting: self.is_admitting(),
             shadow: self.is_shadowing(),
+            is_at_rest: self.is_at_rest(),
             holds_until,
             admits_freely: evidence.is_some() && *overdue_after == Duration::MAX,
             calm_until: evidence.and_then(|evidence| evidence.calm_until(trip)),

@@ -1,4 +1,4 @@
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 
 /// A piece of input as a message quotes it: enough to recognise it by.
 pub fn excerpt(input: impl Display) -> String {
@@ -8,6 +8,30 @@ pub fn excerpt(input: impl Display) -> String {
 /// A library's message, which may quote any amount of input. Its end often has the fix.
 pub fn brief(message: impl Display) -> String {
     abridge(message, 400)
+}
+
+/// An error's text as it may be shown to anyone. A URL keeps only its origin, since a secret may be in the rest.
+pub fn error_text(error: impl Display) -> String {
+    let (text, is_end) = (error.to_string(), |it: char| it.is_whitespace() || "\")>".contains(it));
+    let without_secrets = |word: &str| {
+        let Some((scheme, url)) = word.split_once("://") else { return word.to_owned() };
+        let (url, end) = url.split_at(url.trim_end_matches(is_end).len());
+        let host = url.split(['/', '?', '#']).next().and_then(|it| it.rsplit('@').next());
+        format!("{scheme}://{}{end}", host.unwrap_or_default())
+    };
+    brief(text.split_inclusive(is_end).map(without_secrets).collect::<String>())
+}
+
+/// What `{:?}` gives, but without anyhow's backtrace, which takes far longer to print than a call may.
+pub fn debug_line(error: impl Debug) -> String {
+    format!("{error:#?}").lines().map(str::trim).fold(String::new(), |mut line, part| {
+        if part.starts_with([')', ']', '}']) && line.ends_with(',') {
+            line.pop();
+        }
+        let is_tight =
+            line.is_empty() || line.ends_with(['(', '[']) || part.starts_with([')', ']']);
+        line + if is_tight { "" } else { " " } + part
+    })
 }
 
 /// Cuts out the middle, so that at most `most` bytes are left. Control characters are escaped, since
@@ -28,6 +52,26 @@ fn abridge(text: impl Display, most: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_shows_no_more_of_a_url_than_its_origin() {
+        for (text, shown) in [
+            (
+                "for url (https://a.example/bot123/x?key=k) again",
+                "for url (https://a.example) again",
+            ),
+            (r#"url: "redis://user:pw@db:6379/0", and"#, r#"url: "redis://db:6379", and"#),
+            ("http://a?next=https://b/key and http://c#key", "http://a and http://c"),
+        ] {
+            assert_eq!(error_text(text), shown);
+        }
+    }
+
+    #[test]
+    fn a_debug_line_is_the_plain_debug_text() {
+        let error = (std::io::Error::other("a b\n"), [Some(1), None], [0; 0], 1..2);
+        assert_eq!(debug_line(&error), format!("{error:?}"));
+    }
 
     #[test]
     fn only_a_long_text_loses_its_middle() {

@@ -20,7 +20,7 @@ mod wake;
 pub use tower::Layer;
 pub use tower::load::Load;
 
-pub use self::abridge::{brief, excerpt};
+pub use self::abridge::{brief, debug_line, error_text, excerpt};
 pub use self::admitted::{Admitted, poll_yield};
 pub use self::causes::causes;
 pub use self::events::{Listener, Outbox, contain};

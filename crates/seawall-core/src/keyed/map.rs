@@ -12,10 +12,11 @@ use std::time::Duration;
 use hashlink::LinkedHashMap;
 use hashlink::linked_hash_map::RawEntryMut;
 
+use super::claim::Holder;
 use super::{Activity, Keyable};
 use crate::Verdict;
 use crate::internal::sync::{AtomicUsize, Counter, Mutex, Ordering};
-use crate::internal::{Clock, Guard, Issuer, Ticket, Time};
+use crate::internal::{AtomicTime, Clock, Issuer, Ticket, Time};
 
 /// Enough that threads rarely meet. A lookup that finds no room visits them all.
 const MAX_SHARDS: usize = 16;
@@ -23,13 +24,13 @@ const MAX_SHARDS: usize = 16;
 /// Recency is kept by shard, and means little in one with fewer keys than this.
 const MIN_KEYS_PER_SHARD: usize = 16;
 
-/// Set in an entry's lease count while it is on the busy list.
+/// Set in an entry's count of claims while it is on the busy list.
 const PINNED: usize = 1 << (usize::BITS - 1);
 
 pub(super) struct KeyMap<K, H> {
     /// Keyed at random, so that nobody can choose keys that collide.
     hasher: RandomState,
-    shards: Vec<Arc<Mutex<Shard<K, H>>>>,
+    shards: Vec<Arc<Shard<K, H>>>,
     /// The entries, and the room taken for those about to be added. `Relaxed`: it guards no data.
     len: AtomicUsize,
     max_keys: usize,
@@ -37,17 +38,21 @@ pub(super) struct KeyMap<K, H> {
     clock: Clock,
 }
 
-/// Entries with when they were last asked for, longest ago first.
-type List<K, H> = LinkedHashMap<Slot<K, H>, Time, RandomState>;
+/// Entries in the order that they were last asked for.
+type List<K, H> = LinkedHashMap<Slot<K, H>, (), RandomState>;
 
 struct Shard<K, H> {
+    lists: Mutex<Lists<K, H>>,
+    clock: Clock,
+}
+
+struct Lists<K, H> {
     /// Those not known to be pinned.
     recent: List<K, H>,
     /// Those found with calls in flight. The last call to end moves one back.
     busy: List<K, H>,
     /// Those found with a breaker that is not closed.
     tripped: List<K, H>,
-    clock: Clock,
 }
 
 pub(super) struct Entry<K, H> {
@@ -56,8 +61,10 @@ pub(super) struct Entry<K, H> {
     handle: OnceLock<H>,
     /// It rises only under the shard's lock. `AcqRel`, so that whoever sees it at zero also sees
     /// what the last call did to the handle.
-    leases: AtomicUsize,
-    shard: Weak<Mutex<Shard<K, H>>>,
+    claims: AtomicUsize,
+    /// When its last call ended, if it was tripped then, and otherwise never.
+    tripped_at: AtomicTime,
+    shard: Weak<Shard<K, H>>,
 }
 
 /// An entry that hashes and compares as its key.
@@ -67,9 +74,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
     pub(super) fn new(max_keys: usize) -> Self {
         let (hasher, clock) = (RandomState::new(), Clock::start());
         let list = || List::with_hasher(hasher.clone());
-        let shard = |_| {
-            Arc::new(Mutex::new(Shard { recent: list(), busy: list(), tripped: list(), clock }))
-        };
+        let lists = || Lists { recent: list(), busy: list(), tripped: list() };
+        let shard = |_| Arc::new(Shard { lists: Mutex::new(lists()), clock });
         let shards = (0..(max_keys / MIN_KEYS_PER_SHARD).clamp(1, MAX_SHARDS)).map(shard).collect();
         Self {
             hasher,
@@ -81,20 +87,23 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
         }
     }
 
-    /// The key's entry with a lease on it, or the key back if there is no room for it.
-    pub(super) fn lease(&self, key: K, keep_tripped: Duration) -> Result<Guard<Entry<K, H>>, K> {
-        let (hash, now) = (self.hasher.hash_one(&key), self.clock.now());
-        let home = self.shard_index(hash);
-        if let Some(entry) = self.shards[home].lock().touch(hash, &key, now) {
-            return Ok(entry.lease());
-        }
+    /// The key's entry, which must be released, or the key back if there is no room for it.
+    #[inline]
+    pub(super) fn claim(&self, key: K, keep_tripped: Duration) -> Result<Arc<Entry<K, H>>, K> {
+        let hash = self.hasher.hash_one(&key);
+        let found = self.shards[self.shard_index(hash)].lists.lock().claim(hash, &key);
+        found.map_or_else(|| self.add(hash, key, keep_tripped), Ok)
+    }
 
-        let has_room = self.take_free_room() || self.evict_one(home, now, keep_tripped);
-        let mut shard = self.shards[home].lock();
-        if let Some(entry) = shard.touch(hash, &key, now) {
+    #[inline(never)]
+    fn add(&self, hash: u64, key: K, keep_tripped: Duration) -> Result<Arc<Entry<K, H>>, K> {
+        let home = self.shard_index(hash);
+        let has_room = self.take_free_room() || self.evict_one(home, keep_tripped);
+        let mut shard = self.shards[home].lists.lock();
+        if let Some(entry) = shard.claim(hash, &key) {
             // Another thread added it meanwhile.
             self.len.fetch_sub(has_room.into(), Ordering::Relaxed);
-            return Ok(entry.lease());
+            return Ok(entry);
         }
         if !has_room {
             return Err(key);
@@ -102,11 +111,12 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
         let entry = Arc::new(Entry {
             key,
             handle: OnceLock::new(),
-            leases: AtomicUsize::new(0),
+            claims: AtomicUsize::new(1),
+            tripped_at: AtomicTime::new(Time::NEVER),
             shard: Arc::downgrade(&self.shards[home]),
         });
-        shard.recent.insert(Slot(Arc::clone(&entry)), now);
-        Ok(entry.lease())
+        shard.recent.insert(Slot(Arc::clone(&entry)), ());
+        Ok(entry)
     }
 
     pub(super) fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<H>
@@ -114,18 +124,19 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
         K: Borrow<Q>,
     {
         let hash = self.hasher.hash_one(key);
-        let shard = self.shards[self.shard_index(hash)].lock();
+        let shard = self.shards[self.shard_index(hash)].lists.lock();
         let is_key = |slot: &Slot<K, H>| slot.0.key.borrow() == key;
         let (Slot(entry), _) =
-            shard.lists().find_map(|list| list.raw_entry().from_hash(hash, is_key))?;
+            shard.each().find_map(|list| list.raw_entry().from_hash(hash, is_key))?;
         entry.handle.get().cloned()
     }
 
     pub(super) fn handles(&self) -> Vec<(K, H)> {
         let mut entries = Vec::new();
         for shard in &self.shards {
-            entries
-                .extend(shard.lock().lists().flat_map(List::keys).map(|slot| Arc::clone(&slot.0)));
+            entries.extend(
+                shard.lists.lock().each().flat_map(List::keys).map(|slot| Arc::clone(&slot.0)),
+            );
         }
         entries
             .iter()
@@ -140,7 +151,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
 
     /// The tables use a hash's lowest and highest bits, so this takes some from the middle.
     fn shard_index(&self, hash: u64) -> usize {
-        (hash >> 32) as u16 as usize % self.shards.len()
+        ((hash >> 32) as u16 as usize * self.shards.len()) >> u16::BITS
     }
 
     fn take_free_room(&self) -> bool {
@@ -149,29 +160,40 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
     }
 
     /// Takes over an evicted entry's room. It holds one shard's lock at a time.
-    fn evict_one(&self, home: usize, now: Time, keep_tripped: Duration) -> bool {
+    fn evict_one(&self, home: usize, keep_tripped: Duration) -> bool {
+        let now = self.clock.now();
         let victim = (0..self.shards.len()).find_map(|step| {
-            self.shards[(home + step) % self.shards.len()].lock().take_victim(now, keep_tripped)
+            self.shards[(home + step) % self.shards.len()]
+                .lists
+                .lock()
+                .take_victim(now, keep_tripped)
         });
         victim.inspect(|_| self.evicted.increment()).is_some()
     }
 }
 
-impl<K: Hash + Eq, H: Keyable> Shard<K, H> {
-    fn lists(&self) -> impl Iterator<Item = &List<K, H>> {
+impl<K: Hash + Eq, H: Keyable> Lists<K, H> {
+    fn each(&self) -> impl Iterator<Item = &List<K, H>> {
         [&self.recent, &self.busy, &self.tripped].into_iter()
     }
 
-    /// Finds an entry, and makes it the most recent.
-    fn touch(&mut self, hash: u64, key: &K, now: Time) -> Option<Arc<Entry<K, H>>> {
-        if let RawEntryMut::Occupied(mut found) =
-            self.recent.raw_entry_mut().from_key_hashed_nocheck(hash, key)
-        {
-            *found.get_mut() = now;
-            found.to_back();
-            return Some(Arc::clone(&found.key().0));
-        }
-        let (slot, _) =
+    /// Finds an entry, makes it the most recent, and adds a claim to it.
+    #[inline]
+    fn claim(&mut self, hash: u64, key: &K) -> Option<Arc<Entry<K, H>>> {
+        let entry = match self.recent.raw_entry_mut().from_key_hashed_nocheck(hash, key) {
+            RawEntryMut::Occupied(mut found) => {
+                found.to_back();
+                Arc::clone(&found.key().0)
+            }
+            RawEntryMut::Vacant(_) => self.find_pinned(hash, key)?,
+        };
+        entry.claims.fetch_add(1, Ordering::AcqRel);
+        Some(entry)
+    }
+
+    #[inline(never)]
+    fn find_pinned(&mut self, hash: u64, key: &K) -> Option<Arc<Entry<K, H>>> {
+        let (slot, ()) =
             [&mut self.busy, &mut self.tripped].into_iter().find_map(|list| {
                 match list.raw_entry_mut().from_key_hashed_nocheck(hash, key) {
                     RawEntryMut::Occupied(found) => Some(found.remove_entry()),
@@ -179,27 +201,30 @@ impl<K: Hash + Eq, H: Keyable> Shard<K, H> {
                 }
             })?;
         let entry = Arc::clone(&slot.0);
-        self.restore(slot, now);
+        self.restore(slot);
         Some(entry)
     }
 
-    fn restore(&mut self, slot: Slot<K, H>, now: Time) {
-        slot.0.leases.fetch_and(!PINNED, Ordering::AcqRel);
-        self.recent.insert(slot, now);
+    fn restore(&mut self, slot: Slot<K, H>) {
+        slot.0.claims.fetch_and(!PINNED, Ordering::AcqRel);
+        self.recent.insert(slot, ());
     }
 
     fn take_victim(&mut self, now: Time, keep_tripped: Duration) -> Option<Slot<K, H>> {
-        let expired = |asked: Time| asked + keep_tripped <= now;
-        // A handle can also be busy with calls that have no lease, or with a bucket that is filling.
+        let expired = |Slot(entry): &Slot<K, H>| {
+            entry.tripped_at.set(entry.tripped_at.get().min(now));
+            entry.tripped_at.get() + keep_tripped <= now
+        };
+        // A handle can also be busy with calls that have no claim, or with a bucket that is filling.
         // Nobody reports the end of that, so one busy entry gets a second look in each search.
         let mut second_look = self.busy.pop_front();
         loop {
-            let is_due = self.tripped.front().is_some_and(|(_, &asked)| expired(asked));
+            let is_due = self.tripped.front().is_some_and(|(slot, ())| expired(slot));
             let next = || if is_due { self.tripped.pop_front() } else { self.recent.pop_front() };
-            let (slot, asked) = second_look.take().or_else(next)?;
+            let (slot, ()) = second_look.take().or_else(next)?;
             match slot.0.pin() {
-                Activity::Busy => self.busy.insert(slot, asked),
-                Activity::Tripped if !expired(asked) => self.tripped.insert(slot, asked),
+                Activity::Busy => self.busy.insert(slot, ()),
+                Activity::Tripped if !expired(&slot) => self.tripped.insert(slot, ()),
                 _ => return Some(slot),
             };
         }
@@ -207,42 +232,54 @@ impl<K: Hash + Eq, H: Keyable> Shard<K, H> {
 }
 
 impl<K, H: Keyable> Entry<K, H> {
-    pub(super) fn handle(&self, make: &dyn Fn(&K) -> H) -> &H {
-        self.handle.get_or_init(|| make(&self.key))
+    pub(super) fn key(&self) -> &K {
+        &self.key
     }
 
-    /// Asks its last lease to report in, and says what evicting it now would lose.
+    /// Asks its last claim to report in, and says what evicting it now would lose.
     fn pin(&self) -> Activity {
-        if self.leases.fetch_or(PINNED, Ordering::AcqRel) & !PINNED > 0 {
+        if self.claims.fetch_or(PINNED, Ordering::AcqRel) & !PINNED > 0 {
             return Activity::Busy;
         }
         self.handle.get().map_or(Activity::Idle, H::activity)
     }
 }
 
-impl<K: Hash + Eq + Send + Sync + 'static, H: Keyable> Entry<K, H> {
-    /// Call this under the shard's lock.
-    fn lease(self: Arc<Self>) -> Guard<Self> {
-        self.leases.fetch_add(1, Ordering::AcqRel);
-        Guard::new(self, Ticket::NO_VERDICT)
+impl<K: Hash + Eq + Send + Sync + 'static, H: Keyable> Holder<H> for Entry<K, H> {
+    fn cell(&self) -> &OnceLock<H> {
+        &self.handle
     }
 }
 
-/// A lease is a permit, so that it can follow a call into its body.
 impl<K: Hash + Eq + Send + Sync + 'static, H: Keyable> Issuer for Entry<K, H> {
     fn answered(&self, _: &mut Ticket) {}
 
     fn record(&self, _: &Ticket, _: Verdict) {}
 
     fn release(&self) {
-        if self.leases.fetch_sub(1, Ordering::AcqRel) == PINNED | 1
-            && let Some(shard) = self.shard.upgrade()
-        {
-            let mut shard = shard.lock();
-            if let Some((slot, _)) = shard.busy.remove_entry(&self.key) {
-                let now = shard.clock.now();
-                shard.restore(slot, now);
-            }
+        let is_tripped = self.handle.get().is_some_and(H::may_be_tripped);
+        self.tripped_at.set(if is_tripped { self.now() } else { Time::NEVER });
+        if self.claims.fetch_sub(1, Ordering::AcqRel) == PINNED | 1 {
+            self.unpin();
+        }
+    }
+}
+
+impl<K: Hash + Eq, H: Keyable> Entry<K, H> {
+    #[cold]
+    fn now(&self) -> Time {
+        self.shard.upgrade().map_or(Time::NEVER, |shard| shard.clock.now())
+    }
+
+    #[cold]
+    fn unpin(&self) {
+        if let Some(shard) = self.shard.upgrade() {
+            let mut shard = shard.lists.lock();
+            shard
+                .busy
+                .remove_entry(&self.key)
+                .into_iter()
+                .for_each(|(slot, ())| shard.restore(slot));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One handle for each tenant, host, route or shard.
 
+mod claim;
 mod map;
 mod service;
 
@@ -9,10 +10,11 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use self::claim::{Found, Overflow};
 use self::map::KeyMap;
 pub use self::service::{KeyedFuture, KeyedService, Keys, PerKey};
-use crate::internal::Sealed;
 use crate::internal::sync::Counter;
+use crate::internal::{Hold, Sealed};
 use crate::{Permit, Reason, Rejected};
 
 /// Far longer than any default cooldown, so that a key that is still wanted has been asked for.
@@ -37,6 +39,12 @@ pub trait Keyable: Clone + Send + Sync + Sealed + 'static {
     /// Called under a lock, so it must run no listener.
     #[doc(hidden)]
     fn activity(&self) -> Activity;
+
+    /// A quick look, as each call ends. A handle that says no saves its calls a reading of the clock.
+    #[doc(hidden)]
+    fn may_be_tripped(&self) -> bool {
+        true
+    }
 }
 
 /// What would be lost if a handle were dropped.
@@ -84,7 +92,7 @@ pub struct Keyed<Req, K, H> {
     key: Arc<dyn KeyOf<Req, K>>,
     make: Arc<dyn Fn(&K) -> H + Send + Sync>,
     keep_tripped: Duration,
-    overflow: Result<Arc<OnceLock<H>>, Rejected>,
+    overflow: Result<Arc<Overflow<H>>, Rejected>,
     overflowed: Arc<Counter>,
     map: Arc<KeyMap<K, H>>,
 }
@@ -105,14 +113,15 @@ where
             key: Arc::new(key),
             make: Arc::new(make),
             keep_tripped: DEFAULT_KEEP_TRIPPED,
-            overflow: Ok(Arc::default()),
+            overflow: Ok(Arc::new(Overflow(OnceLock::new()))),
             overflowed: Arc::default(),
             map: Arc::new(KeyMap::new(max_keys)),
         }
     }
 
     /// How long nobody must have asked for a breaker that is not closed before it may be evicted.
-    /// Default: 10 minutes.
+    /// Default: 10 minutes. If it was closed when its last call ended, the time runs from when its room
+    /// is first wanted.
     #[must_use]
     pub fn keep_tripped_for(self, time: Duration) -> Self {
         Self { keep_tripped: time, ..self }
@@ -122,7 +131,7 @@ where
     /// other, for the first such key, and so has that key's name and settings.
     #[must_use]
     pub fn overflow_to(self, handle: H) -> Self {
-        Self { overflow: Ok(Arc::new(handle.into())), ..self }
+        Self { overflow: Ok(Arc::new(Overflow(handle.into()))), ..self }
     }
 
     /// Rejects a key that there is no room for, with [`Reason::Overflow`]. The rejection has the name
@@ -140,21 +149,22 @@ where
     ///
     /// If there is no room for the key, under [`reject_overflow`](Self::reject_overflow).
     pub fn lease(&self, key: K) -> Result<Lease<H>, Rejected> {
-        match self.map.lease(key, self.keep_tripped) {
-            Ok(guard) => {
-                let handle = guard.issuer().expect("a lease is never inert").handle(&*self.make);
-                Ok(Lease { handle: handle.clone(), permit: Some(guard.into_permit()) })
-            }
-            Err(key) => self.lease_overflow(&key),
+        let found = self.find(key)?;
+        Ok(Lease { handle: found.clone(), _permit: found.without_handle().into_permit() })
+    }
+
+    #[inline]
+    fn find(&self, key: K) -> Result<Found<H>, Rejected> {
+        match self.map.claim(key, self.keep_tripped) {
+            Ok(entry) => Ok(Found::new(entry, |entry| (self.make)(entry.key()))),
+            Err(key) => self.find_overflow(&key),
         }
     }
 
     #[cold]
-    fn lease_overflow(&self, key: &K) -> Result<Lease<H>, Rejected> {
+    fn find_overflow(&self, key: &K) -> Result<Found<H>, Rejected> {
         self.overflowed.increment();
-        let handle =
-            self.overflow.as_ref().map_err(Rejected::clone)?.get_or_init(|| (self.make)(key));
-        Ok(Lease { handle: handle.clone(), permit: None })
+        Ok(Found::new(self.overflow.clone()?, |_| (self.make)(key)))
     }
 
     /// The handle for `key`, if there is one. This neither makes one nor counts as asking for it.
@@ -167,7 +177,7 @@ where
 
     /// The overflow handle, once there is one.
     pub fn overflow(&self) -> Option<H> {
-        self.overflow.as_ref().ok()?.get().cloned()
+        self.overflow.as_ref().ok()?.0.get().cloned()
     }
 
     /// Every key with its handle's snapshot, in no particular order.
@@ -189,8 +199,8 @@ where
         Req: 'static,
     {
         Keys::new(move |request| match self.key.key_of(request) {
-            Ok(key) => self.lease(key),
-            Err(stand_in) => self.lease_overflow(&stand_in),
+            Ok(key) => self.find(key),
+            Err(stand_in) => self.find_overflow(&stand_in),
         })
     }
 }
@@ -214,8 +224,7 @@ crate::__debug_by_name!(Keyed<Req, K, H>);
 #[derive(Debug)]
 pub struct Lease<H> {
     handle: H,
-    /// `None` for the overflow.
-    permit: Option<Permit>,
+    _permit: Permit,
 }
 
 impl<H> Deref for Lease<H> {

@@ -7,40 +7,44 @@ use std::task::{Context, Poll, ready};
 use pin_project::pin_project;
 use tower::Service;
 
-use super::Lease;
+use super::claim::{Claim, Found};
 use crate::internal::{Sealed, poll_yield};
 use crate::protocol::{Judges, Protocol, Wraps};
-use crate::{Outcome, Permit, Rejected};
+use crate::{Outcome, Rejected};
 
 /// Finds the handle for a request.
 #[doc(hidden)]
-pub struct Keys<Req, H>(Arc<Lookup<Req, H>>);
+pub struct Keys<Req, H: 'static>(Arc<Lookup<Req, H>>);
 
-type Lookup<Req, H> = dyn Fn(&Req) -> Result<Lease<H>, Rejected> + Send + Sync;
+type Lookup<Req, H> = dyn Fn(&Req) -> Result<Found<H>, Rejected> + Send + Sync;
 
 impl<Req, H> Keys<Req, H> {
     pub(super) fn new(
-        lookup: impl Fn(&Req) -> Result<Lease<H>, Rejected> + Send + Sync + 'static,
+        lookup: impl Fn(&Req) -> Result<Found<H>, Rejected> + Send + Sync + 'static,
     ) -> Self {
         Self(Arc::new(lookup))
     }
 
-    pub fn lease(&self, request: &Req) -> Result<Lease<H>, Rejected> {
+    #[inline]
+    pub fn find(&self, request: &Req) -> Result<Found<H>, Rejected> {
         (self.0)(request)
     }
 
-    /// Has `start` make a call under the request's handle, which is leased until that call ends.
+    /// Has `start` make a call under the request's handle, which is kept until that call ends.
+    #[inline(always)]
     pub fn call<P, F>(
         &self,
         protocol: &P,
         request: Req,
-        start: impl FnOnce(H, Req) -> F,
+        start: impl FnOnce(&H, Req) -> F,
     ) -> KeyedFuture<F, P>
     where
         P: Protocol,
     {
-        let state = match self.lease(&request) {
-            Ok(Lease { handle, permit }) => State::Called { call: start(handle, request), permit },
+        let state = match self.find(&request) {
+            Ok(found) => {
+                State::Called { call: start(&found, request), claim: Some(found.without_handle()) }
+            }
             Err(rejected) => State::Rejected(rejected),
         };
         KeyedFuture { state, protocol: protocol.clone() }
@@ -109,6 +113,7 @@ impl<S: Service<Req>, L: PerKey<S, Req>, Req> Service<Req> for KeyedService<S, L
     type Error = Error<L, S, Req>;
     type Future = KeyedFuture<L::Call, L::Protocol>;
 
+    #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         if !L::POLLS_READY {
             return Poll::Ready(Ok(()));
@@ -116,6 +121,7 @@ impl<S: Service<Req>, L: PerKey<S, Req>, Req> Service<Req> for KeyedService<S, L
         self.inner.poll_ready(cx).map_err(|error| self.layer.protocol().error(error))
     }
 
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         self.layer.call(&mut self.inner, request)
     }
@@ -135,7 +141,7 @@ enum State<F> {
     Called {
         #[pin]
         call: F,
-        permit: Option<Permit>,
+        claim: Option<Claim>,
     },
     Rejected(Rejected),
 }
@@ -146,7 +152,7 @@ impl<F, P: Clone> KeyedFuture<F, P> {
     /// One for a call that needs nothing more of its key's handle.
     #[doc(hidden)]
     pub fn without_lease(protocol: &P, call: F) -> Self {
-        Self { state: State::Called { call, permit: None }, protocol: protocol.clone() }
+        Self { state: State::Called { call, claim: None }, protocol: protocol.clone() }
     }
 }
 
@@ -157,13 +163,14 @@ where
 {
     type Output = F::Output;
 
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         match this.state.project() {
-            StateProj::Called { call, permit } => {
-                let (result, permit) = (ready!(call.poll(cx)), permit.take());
-                Poll::Ready(result.map(|response| match permit {
-                    Some(permit) => this.protocol.track(response, Outcome::Ignored.into(), permit),
+            StateProj::Called { call, claim } => {
+                let (result, claim) = (ready!(call.poll(cx)), claim.take());
+                Poll::Ready(result.map(|response| match claim {
+                    Some(claim) => this.protocol.track(response, Outcome::Ignored.into(), claim),
                     None => response,
                 }))
             }

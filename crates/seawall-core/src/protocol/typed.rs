@@ -192,7 +192,7 @@ impl<T, E: Rejectable, J: Judge<T, E>> Judges<T> for Typed<E, J> {
     fn describe(&self, result: &Result<T, E>) -> String {
         match result {
             Ok(_) => "a response that was judged a failure".to_owned(),
-            Err(error) => format!("{error:?}"),
+            Err(error) => crate::internal::debug_line(error),
         }
     }
 }

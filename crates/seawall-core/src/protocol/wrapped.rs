@@ -140,7 +140,7 @@ impl<T, E: fmt::Debug, J: Judge<T, CallError<E>>> Judges<T> for Wrapped<E, J> {
     fn describe(&self, result: &Result<T, CallError<E>>) -> String {
         match result {
             Ok(_) => "a response that was judged a failure".to_owned(),
-            Err(error) => format!("{error:?}"),
+            Err(error) => crate::internal::debug_line(error),
         }
     }
 }

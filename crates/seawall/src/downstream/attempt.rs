@@ -154,7 +154,9 @@ impl<F> Attempt<F> {
     ) -> Poll<Result<(), Rejected>> {
         let this = self.project();
         let Some(admitting) = this.admitting else { return Poll::Ready(Ok(())) };
-        let admitted = ready!(admitting.poll(this.permits, (this.terms, roster), cx));
+        let polled = admitting.poll(this.permits, (this.terms, roster), cx);
+        this.permits.is_awaited = polled.is_pending();
+        let admitted = ready!(polled);
         *this.admitting = None;
         Poll::Ready(admitted)
     }
@@ -209,8 +211,12 @@ impl<F> Attempt<F> {
         };
         // The permits are freed even if the user's classifier panics.
         *this.verdict = on_panic(judge, || permits.release());
-        if let (Some(trace), Ok(response)) = (&permits.trace, &result) {
-            trace.span.record("http.response.status_code", protocol.status(response));
+        if let Some(trace) = &permits.trace {
+            let status = result.as_ref().ok().and_then(|response| protocol.status(response));
+            trace.span.record("http.response.status_code", status);
+            if trace.has_injected_error() {
+                *this.verdict = this.verdict.untimed();
+            }
         }
         if this.verdict.outcome() != Outcome::Success && Mishap::of(*this.verdict).is_some() {
             contain(|| permits.note_error(&protocol.describe(&result)));
@@ -218,7 +224,6 @@ impl<F> Attempt<F> {
         Poll::Ready(permits.settle(protocol, result, *this.verdict))
     }
 
-    #[cfg(feature = "http")]
     pub(super) fn permits(self: Pin<&mut Self>) -> &mut Permits {
         self.project().permits
     }

@@ -219,6 +219,7 @@ impl Downstream {
             (Arc::clone(&self.0.journal), FallbackCounter::named(Arc::clone(&self.0.name))),
         ));
 
+        made.circuit().share_log(self.0.journal.pages().key_log.get_or_init(Arc::default));
         let inherited = [
             Some(Update::Rates(rates)),
             shadow.then_some(Update::Shadow(true)),

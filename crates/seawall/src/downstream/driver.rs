@@ -221,7 +221,9 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
         P: TimesOut<S::Ok, S::Error, Response = R>,
     {
         if self.state == State::BackingOff {
-            ready!(self.poll_backoff(&attempt, cx));
+            let polled = self.poll_backoff(&attempt, cx);
+            attempt.as_mut().permits().is_awaited = polled.is_pending();
+            ready!(polled);
             attempt.set(Attempt::start(attempt.downstream().clone(), attempt.terms(), None, None));
             self.state = State::Running(Purpose::Retry);
         }
@@ -294,7 +296,13 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
             Ok(()) => attempt
                 .as_mut()
                 .poll(protocol, cx, |work, cx, stamper| S::poll(protocol, work, cx, stamper)),
-            Err(rejected) => Poll::Ready(attempt.as_mut().reject(protocol, rejected)),
+            Err(rejected) => {
+                let result = attempt.as_mut().reject(protocol, rejected);
+                if purpose == Purpose::Hedge {
+                    attempt.downstream().0.journal.retract(Mishap::Rejected);
+                }
+                Poll::Ready(result)
+            }
         };
         let is_rejected = matches!(&polled, Poll::Ready(it) if protocol.rejection(it).is_some());
         match purpose {

@@ -31,6 +31,10 @@ impl Keyable for Downstream {
         let rates = self.0.rates.meter().map_or(Activity::Idle, |meter| meter.activity());
         breaker.max(self.bulkhead().activity()).max(rates)
     }
+
+    fn may_be_tripped(&self) -> bool {
+        self.breaker().may_be_tripped()
+    }
 }
 
 impl<P: Protocol> DownstreamLayer<P> {
@@ -138,7 +142,13 @@ where
 
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
         self.keys.call(&self.protocol, request, |downstream, request| {
-            DownstreamFuture::start(downstream, &self.protocol, &self.replay, inner, request)
+            DownstreamFuture::start(
+                downstream.clone(),
+                &self.protocol,
+                &self.replay,
+                inner,
+                request,
+            )
         })
     }
 }

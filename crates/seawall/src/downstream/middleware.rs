@@ -58,8 +58,9 @@ impl<C: Replay<Reqwest, Request> + Send + Sync + 'static> Middleware
         next: Next<'_>,
     ) -> Result<Response> {
         let Self { protocol, keys, replay } = self;
-        let call = keys.call(protocol, request, move |downstream, request| async move {
-            downstream.send(protocol, replay, request, extensions, next).await
+        let call = keys.call(protocol, request, move |downstream, request| {
+            let downstream = downstream.clone();
+            async move { downstream.send(protocol, replay, request, extensions, next).await }
         });
         call.await.map_err(unbox)
     }

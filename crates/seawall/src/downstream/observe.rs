@@ -17,7 +17,8 @@ impl Downstream {
         Observed::past(self).0
     }
 
-    /// What has happened to it and its keys, oldest first. It keeps 50 events of its breakers, and 50 others.
+    /// What has happened to it and its keys, oldest first. It keeps 50 events of its own breaker, 50 of its
+    /// keys' breakers, and 50 others.
     pub fn events(&self) -> Vec<Event> {
         self.0.journal.events()
     }
@@ -40,6 +41,7 @@ impl Downstream {
     /// fallbacks treat it as real. It stays in this instance, and a breaker that it opens has no vote in a fleet.
     ///
     /// Under `Typed` and `Wrapped`, which can make no other error, an injected one is a [`TimedOut`](crate::TimedOut).
+    /// A closure that was given to [`call`](Self::call) is still called, and its future is not polled.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -108,11 +110,11 @@ impl Observed for Downstream {
         });
         // While it admits nothing, the next caller gets a fallback at best, whatever the last ones got.
         let is_shut = now.breaker.state == State::Open && !self.0.circuit().is_shadowing();
-        let falls_back =
-            past.slots.last().map_or(totals.fallbacks_answered, |(_, calls)| calls.fallbacks) > 0;
+        let latest = past.recent.as_ref().or(past.slots.last());
+        let falls_back = latest.map_or(totals.fallbacks_answered, |(_, calls)| calls.fallbacks) > 0;
         let least = match now.breaker.state {
             _ if is_shut && !falls_back => Health::Down,
-            _ if is_shut => Health::Degraded,
+            _ if is_shut || past.overdue > 0 => Health::Degraded,
             State::Open | State::HalfOpen
                 if past.recent.is_none() && now.breaker.last_trip.is_some() =>
             {
@@ -120,7 +122,7 @@ impl Observed for Downstream {
             }
             _ => Health::Ok,
         };
-        (past.recent.map_or(least, |(health, _)| health.max(least)), past)
+        (past.recent.and_then(|(_, calls)| calls.health()).map_or(least, |it| it.max(least)), past)
     }
 
     fn histograms(&self) -> [Buckets; 2] {

@@ -140,6 +140,7 @@ impl Permits {
                 if self.sent().deadline().is_some_and(|deadline| deadline <= now) {
                     return Poll::Ready(self.time_out());
                 }
+                self.report_if_overdue();
             }
             let Some(deadline) = self.sent().deadline() else {
                 // With no timeout, the runtime may have no timers. Each poll is then a look.
@@ -150,6 +151,20 @@ impl Permits {
             let looks = || self.next_look().into_iter().chain(self.check_overdue()).min();
             let look = again.or_else(looks);
             alarm.set(Alarm::at(Some(look.map_or(deadline, |at| at.min(deadline)))));
+        }
+    }
+
+    /// So that a hang shows in the downstream's health before any of its calls has ended.
+    fn report_if_overdue(&mut self) {
+        let (parts, Some(sent), false) = (&*self.downstream.0, &self.sent, self.is_overdue) else {
+            return;
+        };
+        let facts = sent.facts(&parts.latencies, self.request.as_ref());
+        if whose_fault(End::Abandoned, &facts) == Fault::Dependency
+            && !parts.bulkhead.is_for_server()
+        {
+            self.is_overdue = true;
+            parts.journal.begin_overdue();
         }
     }
 

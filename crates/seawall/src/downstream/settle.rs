@@ -32,6 +32,10 @@ pub(super) struct Permits {
     answered_at: Time,
     /// Its time until then.
     pub(super) took: Time,
+    /// Whether its caller is waiting for it to be admitted, or for the retry that will take its place.
+    pub(super) is_awaited: bool,
+    /// Whether the journal counts it as overdue.
+    pub(super) is_overdue: bool,
     /// Whether it has taken over the breaker's `overdue_after`.
     pub(super) times_itself: bool,
     /// Set from when it has paid its downstream's meter, until it has its answer.
@@ -62,6 +66,8 @@ impl Permits {
             visit: None,
             sent,
             answered_at,
+            is_awaited: false,
+            is_overdue: false,
             times_itself,
             is_metered: false,
             has_paid_call: false,
@@ -198,6 +204,9 @@ impl Permits {
     #[inline(always)]
     fn record_latency(&mut self) {
         let (Some(sent), Time::NEVER) = (&mut self.sent, self.answered_at) else { return };
+        if self.is_overdue {
+            self.downstream.0.journal.end_overdue();
+        }
         let now = Instant::now();
         let elapsed = sent.elapsed(now);
         self.answered_at = self.downstream.0.latencies.record(elapsed, now);
@@ -279,6 +288,9 @@ impl Hold for &mut Permits {
 impl Drop for Permits {
     #[inline]
     fn drop(&mut self) {
+        if self.is_awaited {
+            self.downstream.0.journal.count_mishap(Mishap::Abandoned);
+        }
         self.release();
     }
 }

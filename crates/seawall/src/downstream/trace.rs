@@ -42,6 +42,7 @@ pub(super) struct Trace {
     /// What is left of a fault's delay, and whether its error follows.
     delay: Option<Pin<Box<Alarm>>>,
     fails: bool,
+    is_numbered: bool,
 }
 
 impl Trace {
@@ -53,6 +54,10 @@ impl Trace {
         }
         let error = || TimedOut::named(Arc::clone(&self.report.downstream), Duration::ZERO);
         Poll::Ready(self.fails.then(|| error().delayed_by(DelayedBy::Fault)))
+    }
+
+    pub(super) fn has_injected_error(&self) -> bool {
+        self.fails && self.delay.is_none()
     }
 
     pub(super) fn is_injected(&self) -> bool {
@@ -107,7 +112,8 @@ impl Permits {
         };
         let delay = fault.map(|it| it.delay).filter(|delay| !delay.is_zero());
         let delay = delay.map(|delay| Box::pin(Alarm::at(Some(sent.at + delay))));
-        Some(Box::new(Trace { span, report, delay, fails: fault.is_some_and(|it| it.error) }))
+        let fails = fault.is_some_and(|it| it.error);
+        Some(Box::new(Trace { span, report, delay, fails, is_numbered: false }))
     }
 
     /// It follows `earlier` attempts of its call, and has been given its endpoint.
@@ -119,19 +125,33 @@ impl Permits {
                 Purpose::Hedge => (&journal.pages().hedge_log, "hedging a call"),
                 _ => (&journal.pages().retry_log, "retrying a call"),
             };
-            let endpoint = endpoint.map(|it| &**it);
-            seawall_core::__log_throttled!(log, info, ?downstream, attempt, endpoint, "{what}");
+            let (endpoint, injecting) =
+                (endpoint.map(|it| &**it), journal.faults.snapshot().map(|_| true));
+            seawall_core::__log_throttled!(
+                log,
+                info,
+                ?downstream,
+                attempt,
+                endpoint,
+                injecting,
+                "{what}"
+            );
         }
-        if let Some(Trace { report, .. }) = self.trace.as_deref_mut() {
+        if let Some(Trace { span, report, is_numbered, .. }) = self.trace.as_deref_mut() {
             (report.number, report.endpoint) = (attempt, endpoint.cloned());
-            report.hedge = purpose == Purpose::Hedge;
+            (report.hedge, *is_numbered) = (purpose == Purpose::Hedge, true);
+            span.record("attempt", attempt);
+            span.record("http.request.resend_count", Some(earlier).filter(|&it| it > 0));
+            span.record("endpoint", report.endpoint.as_deref());
+            span.record("hedge", report.hedge.then_some(true));
         }
     }
 
     /// `seen` is how it ended for its caller, and `verdict` what is held against the dependency.
     #[inline(never)]
     pub(super) fn end_trace(&mut self, seen: Verdict, verdict: Verdict) {
-        let Some(Trace { span, report, .. }) = self.trace.take().map(|trace| *trace) else {
+        let Some(Trace { span, report, is_numbered, .. }) = self.trace.take().map(|trace| *trace)
+        else {
             return;
         };
         let (latency, outcome) = (self.took.since(Time::ZERO), verdict.outcome());
@@ -141,10 +161,7 @@ impl Permits {
             Outcome::Failure => Some(if report.injected { "injected" } else { "failure" }),
             _ => None,
         };
-        span.record("attempt", report.number);
-        span.record("http.request.resend_count", Some(report.number - 1).filter(|&it| it > 0));
-        span.record("endpoint", report.endpoint.as_deref());
-        span.record("hedge", report.hedge.then_some(true));
+        span.record("attempt", (!is_numbered).then_some(report.number));
         span.record("outcome", ["success", "failure", "ignored", "cancelled"][outcome as usize]);
         span.record("error.type", error);
         span.record("otel.status_code", error.map(|_| "ERROR"));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use seawall_breaker::internal::{Change, Circuit, Settings};
+use seawall_breaker::internal::{Change, Circuit, Settings, TransitionLog};
 use seawall_breaker::{CircuitBreaker, State};
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{Clock, Gate, Time};
@@ -72,6 +72,7 @@ pub(crate) fn is_closed(breaker: &CircuitBreaker) -> bool {
 pub(crate) struct Roster {
     pub(super) clock: Clock,
     list: Mutex<List>,
+    log: Arc<TransitionLog>,
 }
 
 struct List {
@@ -102,7 +103,7 @@ impl Roster {
             rng: fastrand::Rng::new(),
             candidates,
         };
-        Self { clock: Clock::start(), list: Mutex::new(list) }
+        Self { clock: Clock::start(), list: Mutex::new(list), log: Arc::default() }
     }
 
     /// Returns where the members were that these have replaced.
@@ -115,6 +116,7 @@ impl Roster {
             let endpoint = known.get(&**name).map(|&it| Arc::clone(it)).unwrap_or_else(|| {
                 let name: Arc<str> = name.as_str().into();
                 let breaker = rules.build(Arc::clone(&name), CircuitBreaker::builder(""));
+                Circuit::of(&breaker).share_log(&self.log);
                 let (provider, attempts, failures) = Default::default();
                 Arc::new(Endpoint {
                     name,

@@ -152,7 +152,7 @@ impl Inbound {
         limiters: &Keys<Request<()>, RateLimiter>,
         head: &Request<()>,
     ) -> Result<Option<RateLimiter>, Rejected> {
-        match limiters.lease(head).and_then(|it| it.try_acquire(1).map(|()| it.clone())) {
+        match limiters.find(head).and_then(|it| it.try_acquire(1).map(|()| it.clone())) {
             Err(_) if self.0.pipeline.is_rate_shadowing() => {
                 self.0.shadowed_by_key.increment();
                 Ok(None)

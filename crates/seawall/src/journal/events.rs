@@ -1,13 +1,14 @@
 //! What has happened to a downstream or a registry, as far back as there is room for.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use seawall_core::internal::brief;
 
-/// Of a breaker's events, and as many of all others. So a flapping breaker pushes out only its own.
+/// Of its own breaker's events, of its keys' breakers' together, and of all others.
 const MOST_KEPT: usize = 50;
 
 /// Something that happened, from [`Downstream::events`](crate::Downstream::events).
@@ -22,7 +23,7 @@ pub struct Event {
     pub kind: EventKind,
     /// What it was, in at most 400 bytes.
     pub detail: String,
-    /// For a breaker's event, the text of the downstream's last error before it.
+    /// For a breaker's event, the text of the downstream's last error, if that came in the minute before.
     pub error: Option<String>,
 }
 
@@ -40,7 +41,7 @@ pub enum EventKind {
     Fault,
     /// Shadow mode began or ended.
     Mode,
-    /// A config changed something.
+    /// A config changed something, or followed one that was refused.
     Reload,
     /// A config was refused, and changed nothing.
     ReloadFailed,
@@ -68,27 +69,45 @@ impl Event {
     }
 }
 
+/// Each has the name of the key whose breaker it is about, if any.
 #[derive(Default)]
-pub(crate) struct Events(VecDeque<Event>);
+pub(crate) struct Events(VecDeque<(Option<Arc<str>>, Event)>);
 
 impl Events {
     pub(crate) fn push(&mut self, event: Event) {
-        let is_alike = |it: &Event| it.is_of_a_breaker() == event.is_of_a_breaker();
-        if self.0.iter().filter(|it| is_alike(it)).count() == MOST_KEPT {
-            self.0.iter().position(is_alike).and_then(|oldest| self.0.remove(oldest));
-        }
-        self.0.push_back(event);
+        self.push_from(None, event);
     }
 
-    /// Whether the last event of a breaker was its opening.
+    /// Room is made by whichever breaker has the most events, so one that flaps pushes out only its own.
+    pub(super) fn push_from(&mut self, key: Option<Arc<str>>, event: Event) {
+        let class = (key.is_some(), event.is_of_a_breaker());
+        self.0.push_back((key, event));
+        let alike = || {
+            self.0
+                .iter()
+                .enumerate()
+                .filter(|(_, (key, it))| (key.is_some(), it.is_of_a_breaker()) == class)
+        };
+        if alike().count() > MOST_KEPT {
+            let mut counts = HashMap::<_, usize>::new();
+            alike().for_each(|(_, (key, _))| *counts.entry(key).or_default() += 1);
+            let oldest = alike().min_by_key(|(_, (key, _))| Reverse(counts[key])).map(|(at, _)| at);
+            oldest.and_then(|at| self.0.remove(at));
+        }
+    }
+
+    /// Whether the last event of its own breaker was its opening.
     pub(super) fn ends_open(&self) -> bool {
-        self.0
-            .iter()
-            .rfind(|it| it.is_of_a_breaker())
-            .is_some_and(|it| it.kind == EventKind::Opened)
+        let last = self.0.iter().rfind(|(key, it)| key.is_none() && it.is_of_a_breaker());
+        last.is_some_and(|(_, it)| it.kind == EventKind::Opened)
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn last_kind(&self) -> Option<EventKind> {
+        self.0.back().map(|(_, it)| it.kind)
     }
 
     pub(crate) fn list(&self) -> Vec<Event> {
-        self.0.iter().cloned().collect()
+        self.0.iter().map(|(_, it)| it.clone()).collect()
     }
 }

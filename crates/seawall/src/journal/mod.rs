@@ -12,9 +12,10 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use seawall_breaker::internal::TransitionLog;
 use seawall_breaker::{Cause, Counts, State, Transition};
 use seawall_core::internal::sync::Mutex;
-use seawall_core::internal::{Clock, Ending, Listener, Throttle, Time, brief, contain};
+use seawall_core::internal::{Clock, Ending, Listener, Throttle, Time, contain, error_text};
 use seawall_core::{Outcome, Verdict};
 use seawall_fallback::FallbackCounter;
 
@@ -26,6 +27,9 @@ use self::timeline::Timeline;
 pub use self::timeline::{Calls, Health, SLOT};
 use crate::AttemptReport;
 use crate::fault::Faults;
+
+/// An older error is not offered as the reason for a breaker's event.
+const ERROR_EXPLAINS_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Journal {
     pub(crate) name: Arc<str>,
@@ -48,10 +52,16 @@ pub(crate) struct Pages {
     waits: Histogram,
     /// The calls that ended in each [`Mishap`].
     mishaps: [AtomicU64; 4],
+    /// The attempts that are overdue, and how many had succeeded when the last of them became so.
+    overdue: [AtomicU64; 2],
     timeline: Mutex<Timeline>,
+    /// What plain layers had counted when the timeline was last read.
+    last_read: Mutex<Calls>,
     events: Mutex<Events>,
-    last_error: Mutex<Option<(SystemTime, String)>>,
+    last_error: Mutex<Option<(Time, String)>>,
     listeners: Mutex<Arc<[Listener<Observation>]>>,
+    /// For the breakers of its keys.
+    pub(crate) key_log: OnceLock<Arc<TransitionLog>>,
     failure_log: Throttle,
     pub(crate) retry_log: Throttle,
     pub(crate) hedge_log: Throttle,
@@ -92,8 +102,10 @@ impl Mishap {
 /// A downstream's recent past, as it stands now.
 #[derive(Debug, Default)]
 pub struct Past {
-    /// What callers have lately got, unless there have been no calls for a minute.
-    pub recent: Option<(Health, Calls)>,
+    /// What callers have lately got, and since when, unless there have been no calls for a minute.
+    pub recent: Option<(SystemTime, Calls)>,
+    /// The attempts that are overdue, unless another has succeeded since.
+    pub overdue: u64,
     /// When each slot that had calls began, from the oldest.
     pub slots: Vec<(SystemTime, Calls)>,
     /// The last stretch in which it was not well, to within a slot.
@@ -123,6 +135,17 @@ impl Journal {
     #[cold]
     pub(crate) fn count_mishap(&self, mishap: Mishap) {
         self.pages_at(self.clock.now()).mishaps[mishap as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn begin_overdue(&self) {
+        let Pages { overdue: [count, successes_then], attempts: [successes, _], .. } = self.pages();
+        count.fetch_add(1, Relaxed);
+        successes_then.store(successes.count(), Relaxed);
+    }
+
+    #[cold]
+    pub(crate) fn end_overdue(&self) {
+        self.pages().overdue[0].fetch_sub(1, Relaxed);
     }
 
     /// The attempt that has just ended so does not end its call.
@@ -163,7 +186,7 @@ impl Journal {
     }
 
     /// Plain layers that are built from the downstream's parts write nothing here. So until a call does,
-    /// this goes by the totals of those `parts`.
+    /// this goes by the totals of those `parts`, and takes what is new in them to have happened now.
     pub(crate) fn past(&self, parts: Calls) -> Past {
         if self.pages.get().is_none() && parts == Calls::default() {
             return Past::default();
@@ -172,18 +195,22 @@ impl Journal {
         let mut timeline = pages.timeline.lock();
         let is_unused = pages.slot_ends.load(Relaxed) == 0;
         let totals = if is_unused { parts } else { self.totals() };
-        let is_first = is_unused && timeline.is_empty();
-        timeline.advance(slot_of(now), if is_first { Calls::default() } else { totals });
-        let start_of = |slot: u64| wall - now.since(Time::ZERO).saturating_sub(SLOT * slot as u32);
+        let before =
+            if is_unused { std::mem::replace(&mut *pages.last_read.lock(), parts) } else { totals };
+        timeline.advance(slot_of(now), before);
+        let [overdue, successes_then] = pages.overdue.each_ref().map(|it| it.load(Relaxed));
+        let on_the_wall = |time: Time| wall - now.since(time);
+        let start_of = |slot: u64| on_the_wall(Time::ZERO + SLOT * slot as u32);
         Past {
-            recent: timeline.recent(slot_of(now), totals),
+            recent: timeline.recent(slot_of(now), totals).map(|(slot, it)| (start_of(slot), it)),
+            overdue: if successes_then == totals.succeeded { overdue } else { 0 },
             slots: timeline
                 .slots(totals)
                 .into_iter()
                 .map(|(slot, it)| (start_of(slot), it))
                 .collect(),
             trouble: timeline.trouble(totals).map(|it| start_of(it.start)..start_of(it.end)),
-            last_error: pages.last_error.lock().clone(),
+            last_error: pages.last_error.lock().clone().map(|(at, text)| (on_the_wall(at), text)),
         }
     }
 
@@ -197,7 +224,7 @@ impl Journal {
     /// An attempt of `downstream`, which may be a key, has failed.
     #[cold]
     pub(crate) fn note_error(&self, downstream: &str, error: impl Display) {
-        let (pages, error) = (self.pages(), brief(error));
+        let (pages, error) = (self.pages(), error_text(error));
         seawall_core::__log_throttled!(
             pages.failure_log,
             info,
@@ -205,7 +232,7 @@ impl Journal {
             ?error,
             "an attempt failed"
         );
-        *pages.last_error.lock() = Some((SystemTime::now(), error));
+        *pages.last_error.lock() = Some((self.clock.now(), error));
     }
 
     pub(crate) fn note(&self, kind: EventKind, detail: impl Display) {
@@ -233,13 +260,23 @@ impl Journal {
             }
             _ => return,
         };
-        let is_own = *name == self.name;
-        let (pages, detail) = (self.pages(), if is_own { why } else { format!("{name}: {why}") });
-        let error = pages.last_error.lock().as_ref().map(|(_, error)| error.clone());
+        let (pages, key) = (self.pages(), (*name != self.name).then_some(name));
         let mut events = pages.events.lock();
-        // A trial that the fleet asked for is the only one that can be the first to open it.
-        if cause != Cause::TrialsFailed || is_own && !events.ends_open() {
-            events.push(Event { error, ..Event::now(Some(Arc::clone(&self.name)), kind, detail) });
+        let is_news = match cause {
+            // A trial that the fleet asked for is the only one that can be the first to open it.
+            Cause::TrialsFailed => key.is_none() && !events.ends_open(),
+            Cause::Override => key.is_none(),
+            _ => true,
+        };
+        if is_news {
+            let named = key.map(|key| format!("{key}: ")).unwrap_or_default();
+            let label = self.faults.snapshot().map_or("", |_| ", under an injected fault");
+            let is_related =
+                |at: Time| cause != Cause::Override && self.clock.now() < at + ERROR_EXPLAINS_FOR;
+            let error = pages.last_error.lock().clone().filter(|&(at, _)| is_related(at));
+            let event =
+                Event::now(Some(Arc::clone(&self.name)), kind, format_args!("{named}{why}{label}"));
+            events.push_from(key.cloned(), Event { error: error.map(|(_, text)| text), ..event });
         }
     }
 

@@ -64,7 +64,7 @@ impl Calls {
     }
 
     /// Some callers always leave, so that is a sign only when most do.
-    fn health(self) -> Option<Health> {
+    pub(crate) fn health(self) -> Option<Health> {
         let unserved = (self.failed + self.timed_out + self.rejected).max(self.fallbacks);
         let abandoned = if self.abandoned > self.succeeded { self.abandoned } else { 0 };
         let (bad, all) =
@@ -86,10 +86,6 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn is_empty(&self) -> bool {
-        self.marks.is_empty()
-    }
-
     /// Whatever is counted after this belongs to `slot`.
     pub(super) fn advance(&mut self, slot: u64, totals: Calls) {
         if self.marks.back().is_some_and(|&(last, _)| last >= slot) {
@@ -109,12 +105,12 @@ impl Timeline {
         slots.filter(|(_, calls)| *calls != Calls::default()).collect()
     }
 
-    /// The calls that health goes by, if there have been any lately.
-    pub(super) fn recent(&self, slot: u64, totals: Calls) -> Option<(Health, Calls)> {
+    /// The calls that health goes by, with their first slot, if there have been any lately.
+    pub(super) fn recent(&self, slot: u64, totals: Calls) -> Option<(u64, Calls)> {
         let &(last, _) = self.marks.iter().rev().find(|(_, start)| *start != totals)?;
-        let &(_, start) = self.marks.iter().find(|&&(it, _)| it + JUDGED > last)?;
+        let &(first, start) = self.marks.iter().find(|&&(it, _)| it + JUDGED > last)?;
         let calls = totals.since(start);
-        calls.health().filter(|_| slot < last + FORGOTTEN_AFTER).zip(Some(calls))
+        (calls != Calls::default() && slot < last + FORGOTTEN_AFTER).then_some((first, calls))
     }
 
     /// The slots of the last stretch of trouble. Good slots end it once there are too many to be judged with it.

@@ -66,7 +66,18 @@ impl Registry {
             tracing::info!("reloaded {changes}");
             self.0.events.lock().push(Event::now(None, EventKind::Reload, changes));
         }
+        self.note_success();
         Ok(changes)
+    }
+
+    /// Ends the last failure, though nothing may have changed.
+    pub(super) fn note_success(&self) {
+        let mut events = self.0.events.lock();
+        if events.last_kind() == Some(EventKind::ReloadFailed) {
+            events.push(Event::now(None, EventKind::Reload, "the config is good again"));
+            drop(events);
+            tracing::info!("the config is good again");
+        }
     }
 
     pub(super) fn note_failure(&self, error: &LoadError) {

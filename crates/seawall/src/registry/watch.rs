@@ -84,7 +84,7 @@ impl Watcher {
     fn apply(&self, contents: &Contents) {
         let config = contents.clone().and_then(|bytes| Config::parse_file(&bytes, &self.path));
         match config.and_then(Config::unless_empty) {
-            Ok(config) if self.registry.has_applied(&config) => {}
+            Ok(config) if self.registry.has_applied(&config) => self.registry.note_success(),
             // A failure has been logged.
             Ok(config) => drop(self.registry.reload(&config, self.is_strict)),
             Err(error) => self.registry.note_failure(&error),

@@ -1,6 +1,4 @@
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use seawall_core::internal::sync::Counter;
+use seawall_core::internal::sync::{AtomicU64, Counter, Ordering};
 use tower::retry::budget::Budget;
 
 use super::{Hedge, Retries};

@@ -1,11 +1,14 @@
 //! The dashboard answers the questions of whoever is on call, and does not mislead them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::extract::Request;
 use axum::middleware::{Next, from_fn};
+use axum::response::{Html, IntoResponse};
 use futures::future::join_all;
+use http::StatusCode;
 use seawall::{Boxed, Cooldown, Downstream, Override, Pool, Registry, Trip};
 use seawall_admin::Admin;
 use seawall_tests::{HOUR, Store, serve};
@@ -225,6 +228,65 @@ async fn a_poll_from_before_an_override_does_not_undo_it() {
         let since_it_opened = "return states.slice(states.indexOf('open'))";
         until("two more polls", async || page.run(since_it_opened).await[2].is_string()).await;
         assert!(page.run(since_it_opened).await.as_array().unwrap().iter().all(|it| it == "open"));
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn what_cannot_work_is_said_in_plain_words() {
+    let (registry, is_broken) =
+        (registry_of(&["maps", ".."].map(Downstream::new)), Arc::new(AtomicBool::new(false)));
+    let read_only = serve(Admin::new(&registry).router()).await;
+    let broken = Arc::clone(&is_broken);
+    let proxy = from_fn(move |request: Request, next: Next| {
+        let is_broken = broken.load(Ordering::Relaxed);
+        async move {
+            let bad_gateway = (StatusCode::BAD_GATEWAY, Html("<h1>Bad Gateway</h1>"));
+            if is_broken { bad_gateway.into_response() } else { next.run(request).await }
+        }
+    });
+    let url = serve(Admin::new(&registry).token(TOKEN).router().layer(proxy)).await;
+    in_browser(async |page| {
+        page.0.goto(&read_only).await.unwrap();
+        page.shows("#read-only", "given no token").await;
+        assert!(!page.element("#token").await.is_displayed().await.unwrap());
+
+        page.0.goto(&url).await.unwrap();
+        page.element("#token").await.send_keys(&format!("“{TOKEN}”")).await.unwrap();
+        page.shows("[data-name='..'] .unreachable", "curl").await;
+        assert!(!page.element("[data-name='..'] .force-open").await.is_displayed().await.unwrap());
+        page.element("[data-name=maps] .force-open").await.click().await.unwrap();
+        page.shows("[data-name=maps] .reply", "curly quote").await;
+
+        is_broken.store(true, Ordering::Relaxed);
+        page.shows("#lost", "in its place, with status 502").await;
+        page.element("[data-name=maps] .force-open").await.click().await.unwrap();
+        page.shows("[data-name=maps] .reply", "may not have made the change").await;
+        is_broken.store(false, Ordering::Relaxed);
+        until("the server back", async || page.text("#lost").await.is_empty()).await;
+        assert!(page.text("[data-name=maps] .reply").await.ends_with("with status 502."));
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn a_keyboard_a_screen_reader_and_a_thumb_can_work_it() {
+    let [first, maps] = ["first", "maps"].map(Downstream::new);
+    maps.set_override(Override::Open, HOUR * 24 * 7);
+    let url = serve(Admin::new(&registry_of([&first, &maps])).token(TOKEN).router()).await;
+    in_browser(async |page| {
+        page.0.goto(&url).await.unwrap();
+        page.element("#token").await.send_keys(TOKEN).await.unwrap();
+        page.shows("[data-name=maps] .notes", "for 7 days more").await;
+        let controls = "return [...document.querySelectorAll('[data-name=maps] :is(button, select):not([hidden])')]
+            .map(it => it.ariaLabel.endsWith(': maps') && Math.min(it.offsetWidth, it.offsetHeight) >= 44)";
+        assert_eq!(page.run(controls).await, serde_json::json!([true, true, true, true]));
+
+        page.element("[data-name=maps] .clear").await.send_keys(" ").await.unwrap();
+        page.shows("#cards > :first-child .name", "first").await;
+        assert_eq!(page.run("return document.activeElement.closest('article')?.dataset.name").await, "maps");
     })
     .await;
 }
