@@ -15,7 +15,7 @@ use crate::{Timers, explore_with_timers, poll_once, race};
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Has this many frames ready, and then ends or is silent.
-struct Frames(u8, bool);
+pub(crate) struct Frames(pub(crate) u8, pub(crate) bool);
 
 impl http_body::Body for Frames {
     type Data = Bytes;
@@ -43,7 +43,7 @@ fn open(frames: Frames) -> (Downstream, Body) {
     (maps, response.into_body())
 }
 
-fn read(mut body: Body) -> Result<Vec<u8>, BoxError> {
+pub(crate) fn read(mut body: Body) -> Result<Vec<u8>, BoxError> {
     let mut all = Vec::new();
     while let Some(frame) = loom::future::block_on(poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)))
     {

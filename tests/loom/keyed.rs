@@ -1,4 +1,4 @@
-use seawall::{Bulkhead, Keyed};
+use seawall::{Bulkhead, CircuitBreaker, Keyed, Outcome, Trip};
 
 use crate::{explore, race};
 
@@ -26,5 +26,17 @@ fn a_key_whose_last_call_ends_during_an_eviction_can_be_evicted_later() {
         race(|| drop(lease), || drop(keyed.lease(2)));
         assert!(keyed.lease(3).is_ok());
         assert_eq!(keyed.snapshot().keys, 1);
+    });
+}
+
+#[test]
+fn a_key_whose_last_call_trips_it_during_an_eviction_is_kept() {
+    explore(|| {
+        let touchy =
+            |key: &u32| CircuitBreaker::builder(key).trip(Trip::consecutive(1)).build().unwrap();
+        let keyed = Keyed::new(1, u32::clone, touchy).reject_overflow();
+        let lease = keyed.lease(1).unwrap();
+        let fails = move || lease.try_acquire().unwrap().record(Outcome::Failure);
+        assert!(race(fails, || keyed.lease(2)).1.is_err());
     });
 }

@@ -3,6 +3,7 @@
 //! Loom fails a model that deadlocks, so one that waits also checks that no wake-up is lost.
 #![cfg(seawall_loom)]
 
+mod attempts;
 mod bodies;
 mod breaker;
 mod bulkhead;
@@ -23,7 +24,9 @@ fn explore(model: fn()) {
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     // Loom's threads all run on this one, so they share its runtime.
     let _paused = runtime.enter();
-    loom::model(model);
+    // A call through a whole downstream needs more stack than loom's first thread has.
+    let roomy = || loom::thread::Builder::new().stack_size(1 << 16);
+    loom::model(move || roomy().spawn(model).unwrap().join().unwrap());
 }
 
 /// A runtime of one run's own, in paused time.

@@ -8,7 +8,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use seawall::{
     Boxed, Bulkhead, CircuitBreakerBuilder, ConfigError, Cooldown, Downstream, DownstreamBuilder,
-    FallbackLayer, Keyed, Override, Pool, Retries, Trip, Window,
+    FallbackLayer, Fault, Hedge, Keyed, Override, Pool, Rate, RateLimiter, Retries, Scope, Trip,
+    Window,
 };
 use seawall_tests::{Backend, Do, HOUR, ms, secs};
 use tower::{ServiceBuilder, ServiceExt};
@@ -56,6 +57,17 @@ enum Setting {
     Deadline(Duration),
     Retries(Retries),
     Backoff(Duration, Duration),
+    IdleTimeout(Duration),
+    Hedge(Hedge),
+    Rate(Rate),
+    CostRate(Rate),
+}
+
+fn rate() -> impl Strategy<Value = Rate> {
+    let count = || select(&[0, 1, 2, u32::MAX as u64, u64::MAX]);
+    (count(), time(), prop::option::of(count())).prop_map(|(count, period, burst)| {
+        burst.into_iter().fold(Rate::per(count, period), Rate::burst)
+    })
 }
 
 fn setting() -> impl Strategy<Value = Setting> {
@@ -86,6 +98,11 @@ fn setting() -> impl Strategy<Value = Setting> {
         1 => time().prop_map(Setting::Deadline),
         2 => retries.prop_map(Setting::Retries),
         1 => (time(), time()).prop_map(|(first, max)| Setting::Backoff(first, max)),
+        1 => time().prop_map(Setting::IdleTimeout),
+        1 => share().prop_map(|load| Setting::Hedge(Hedge::new().extra_load(load))),
+        1 => time().prop_map(|delay| Setting::Hedge(Hedge::new().after(delay))),
+        2 => rate().prop_map(Setting::Rate),
+        1 => rate().prop_map(Setting::CostRate),
     ]
 }
 
@@ -112,6 +129,10 @@ fn apply(builder: DownstreamBuilder, setting: Setting) -> Result<DownstreamBuild
         Setting::Deadline(deadline) => builder.deadline(deadline),
         Setting::Retries(retries) => builder.retry(retries),
         Setting::Backoff(first, max) => builder.retry(Retries::new().backoff(first, max)),
+        Setting::IdleTimeout(time) => builder.idle_timeout(time),
+        Setting::Hedge(hedge) => builder.hedge(hedge),
+        Setting::Rate(rate) => builder.rate(rate),
+        Setting::CostRate(rate) => builder.cost_rate(rate),
     })
 }
 
@@ -150,23 +171,40 @@ proptest! {
     #[test]
     fn a_downstream_is_refused_or_works(
         settings in prop::collection::vec(setting(), 1..4),
-        held_for in time(),
+        (held_for, delay, struck) in (time(), time(), share()),
+        cost in select(&[0, 1, u64::MAX]),
     ) {
         in_paused_time(async {
             let patient = settings.iter().any(Setting::is_patient);
-            let builder = settings.into_iter().try_fold(Downstream::builder("maps"), apply);
+            let builder = settings.into_iter().try_fold(Downstream::builder("maps").allow_faults(true), apply);
             let maps = match builder.and_then(DownstreamBuilder::build) {
                 Ok(maps) => maps,
                 Err(error) => return assert!(error.to_string().contains(error.field()), "{error}"),
             };
             let layer = maps.layer(Boxed::new()).replay_with(|request: &Do| Some(*request));
+            let layer = layer.hedge_if(|_| true).cost(move |_| cost);
             let service = ServiceBuilder::new().layer(layer).service(Backend::default());
             let admits = maps.bulkhead().limit() > 0;
             assert_eq!(exercise(service.clone(), patient).await > 0, admits);
+            _ = maps.set_fault(Fault::new().error().delay(delay).share(struck), held_for);
+            Scope::new().timeout(delay).run(exercise(service.clone(), patient)).await;
             maps.set_override(Override::Open, held_for);
             exercise(service, patient).await;
             let bulkhead = maps.snapshot().bulkhead;
             assert_eq!((bulkhead.in_flight, bulkhead.waiting), (0, 0));
+        });
+    }
+
+    #[test]
+    fn a_limiter_of_any_rate_admits_its_first_call_unless_it_has_none(first in rate(), then in rate()) {
+        in_paused_time(async {
+            let limiter = RateLimiter::new("search", first);
+            assert_eq!(limiter.try_acquire(1).is_ok(), first.count() > 0);
+            limiter.set_rate(then);
+            for cost in [0, 1, u64::MAX, u64::MAX] {
+                _ = limiter.try_acquire(cost);
+                assert!(limiter.snapshot().available <= then.capacity());
+            }
         });
     }
 

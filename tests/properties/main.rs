@@ -2,6 +2,7 @@
 
 mod attempts;
 mod extremes;
+mod inbound;
 mod model;
 mod operations;
 mod permits;

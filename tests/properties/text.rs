@@ -18,7 +18,10 @@ use crate::{in_paused_time, seeded};
 static FULL: LazyLock<String> = LazyLock::new(|| {
     let text = "pool.all = { shared = 5, partition.maps = { floor = 1, ceiling = 3 } }
         downstream.maps = { pool = 'all', retry = true, queue = { length = 1, wait = '1s' } }
-        downstream.pricing = { limit = 'adaptive', breaker = { slow_after = '1s', slow_rate = 1 } }";
+        downstream.pricing = { limit = 'adaptive', breaker = { slow_after = '1s', slow_rate = 1 } }
+        downstream.llm = { rate = '5/s', rate_burst = 2, cost_rate = '9/min', cost_burst = 3, fleet_share = 0.5, follow_rate_headers = true }
+        downstream.search = { hedge.after = '5ms', idle_timeout = '1s', allow_faults = true }
+        inbound.api = { rate = '5/s', rate_burst = 2 }";
     Registry::from_config(&text.parse().unwrap()).unwrap().to_toml()
 });
 
@@ -32,6 +35,7 @@ fn toml_value() -> impl Strategy<Value = String> {
     prop_oneof![
         NUMBER,
         quoted(&format!("({NUMBER} ?(ns|us|ms|s|m|h|d|y|%|calls)? ?){{1,3}}")),
+        quoted(&format!("{NUMBER}(/| per )({NUMBER})? ?(ns|s|min|y)")),
         quoted("off|never|adaptive|Shadow|all|\\PC{0,8}"),
         "true|false|\\[\\]|\\{\\}|1979-05-27|\\PC{0,8}",
     ]
@@ -52,7 +56,7 @@ fn config_text() -> impl Strategy<Value = String> {
 }
 
 fn header() -> impl Strategy<Value = (&'static str, HeaderValue)> {
-    const NAMES: [&str; 11] = [
+    const NAMES: [&str; 17] = [
         "age",
         "cache-control",
         "content-length",
@@ -61,6 +65,12 @@ fn header() -> impl Strategy<Value = (&'static str, HeaderValue)> {
         "expires",
         "grpc-message",
         "grpc-status",
+        "grpc-retry-pushback-ms",
+        "ratelimit",
+        "ratelimit-policy",
+        "x-ratelimit-limit",
+        "x-ratelimit-remaining",
+        "x-ratelimit-reset",
         "retry-after",
         "set-cookie",
         "vary",
@@ -70,6 +80,7 @@ fn header() -> impl Strategy<Value = (&'static str, HeaderValue)> {
     let text = prop_oneof![
         NUMBER,
         prop::string::string_regex(&directives).unwrap(),
+        prop::string::string_regex(&format!("\"p\"(;[rtqw]={NUMBER}){{1,4}}")).unwrap(),
         "(Thu|Fri), (01|31) (Jan|Dec) (0000|1970|2026|9999) (00|23|99):00:00 GMT",
         "\\PC{0,30}",
     ];
@@ -102,9 +113,10 @@ proptest! {
             (select(&[200_u16, 200, 204, 429, 503]), prop::collection::vec(header(), 0..5)),
             1..6,
         ),
+        follows_rates in any::<bool>(),
     ) {
         in_paused_time(async {
-            let maps = Downstream::builder("maps").retry(Retries::new());
+            let maps = Downstream::builder("maps").retry(Retries::new()).follow_rate_headers(follows_rates);
             let maps = maps.breaker(|it| it.trip(Trip::consecutive(2))).build().unwrap();
             let stale = StaleLayer::new(HttpClient::new());
             for (status, headers) in heads {
