@@ -17,6 +17,7 @@ use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 const MOST_FOR_REQWEST: u64 = 12;
 const MOST_BYTES_PER_KEY: i64 = 1024;
 const MOST_BYTES_PER_LIMITER: i64 = 400;
+const MOST_BYTES_PER_FUTURE: usize = 544;
 
 /// What the first release took. Every file that it opened must open in no more memory.
 const MOST_KEPT_PER_NAME: u64 = 2_400;
@@ -200,4 +201,13 @@ fn a_downstream_that_is_only_named_stays_small() {
     let (kept, peak) = (heap.bytes_current as u64 / NAMES, heap.bytes_max / NAMES);
     println!("a named downstream keeps {kept} bytes, and takes {peak} while its file is opened");
     assert!(kept <= MOST_KEPT_PER_NAME && peak <= MOST_AT_PEAK_PER_NAME, "{kept} {peak}");
+}
+
+#[test]
+fn a_downstreams_future_stays_small() {
+    let mut client =
+        Downstream::new("maps").layer(Boxed::new()).layer(service_fn(echo::<BoxError>));
+    let bytes = size_of_val(&tower::Service::call(&mut client, 7));
+    println!("a downstream's future takes {bytes} bytes");
+    assert!(bytes <= MOST_BYTES_PER_FUTURE, "{bytes}");
 }

@@ -11,6 +11,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tower::ServiceBuilder;
 use tower::layer::util::Identity;
+use tower::util::MapFutureLayer;
 
 use crate::table::{self, Case, Options, Subject};
 
@@ -42,8 +43,15 @@ pub(crate) fn run(options: &Options) -> Result<bool, BoxError> {
         )?,
         // axum boxes and clones whatever a layer makes, even one that does nothing.
         case("an empty layer", None, hello().layer(Identity::new()))?,
+        // An inbound must do that much, to see a queue in the runtime.
+        case("a layer that only yields", None, hello().layer(MapFutureLayer::new(after_yield)))?,
     ];
     table::run(cases, options)
+}
+
+async fn after_yield<F: Future>(response: F) -> F::Output {
+    tokio::task::yield_now().await;
+    response.await
 }
 
 fn under_wrk(runtime: &Runtime, name: &'static str, router: Router) -> Result<Subject, BoxError> {

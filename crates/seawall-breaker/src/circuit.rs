@@ -219,9 +219,16 @@ impl Circuit {
     }
 
     #[inline(never)]
-    fn record_slowly(&self, ticket: Ticket, verdict: Verdict) {
-        self.with_machine(|machine| machine.record(&ticket, verdict));
+    fn record_slowly(&self, ticket: &Ticket, verdict: Verdict) {
+        if !(is_routine(ticket, verdict) && self.tally.count(ticket, &self.summary, &self.clock)) {
+            self.with_machine(|machine| machine.record(ticket, verdict));
+        }
     }
+}
+
+#[inline]
+fn is_routine(ticket: &Ticket, verdict: Verdict) -> bool {
+    verdict.outcome() == Outcome::Success && !ticket.listed
 }
 
 impl Issuer for Circuit {
@@ -236,9 +243,8 @@ impl Issuer for Circuit {
 
     #[inline]
     fn record(&self, ticket: &Ticket, verdict: Verdict) {
-        let routine = verdict.outcome() == Outcome::Success && !ticket.listed;
-        if !(routine && self.tally.count(ticket, &self.summary, &self.clock)) {
-            self.record_slowly(*ticket, verdict);
+        if !(is_routine(ticket, verdict) && self.tally.count_quickly(ticket.period)) {
+            self.record_slowly(ticket, verdict);
         }
     }
 

@@ -50,8 +50,20 @@ impl Tally {
         (self.0.swap(0, Ordering::Relaxed) >> SUCCESSES_SHIFT) as u32
     }
 
-    /// Counts a success. False if it must go to the machine instead.
+    /// Makes one try at [`count`](Self::count), if that needs no clock.
     #[inline]
+    pub(crate) fn count_quickly(&self, period: u32) -> bool {
+        const PERIOD: u64 = (u32::MAX as u64) << PERIOD_SHIFT;
+        let word = self.0.load(Ordering::Acquire);
+        let (next, is_full) = word.overflowing_add(ONE_SUCCESS);
+        !is_full
+            && word & (PERIOD | CALM | TIMED) == u64::from(period) << PERIOD_SHIFT | CALM
+            && (self.0.compare_exchange(word, next, Ordering::Relaxed, Ordering::Relaxed))
+                .inspect_err(|_| give_way())
+                .is_ok()
+    }
+
+    /// Counts a success. False if it must go to the machine instead.
     pub(crate) fn count(&self, ticket: &Ticket, summary: &Summary, clock: &Clock) -> bool {
         loop {
             let word = self.0.load(Ordering::Acquire);
@@ -125,7 +137,8 @@ impl Summary {
     pub(crate) fn is_admitting(&self, clock: &Clock) -> Option<bool> {
         let word = self.load();
         let holds_until = self.holds_until.get();
-        (holds_until == Time::NEVER || clock.now() < holds_until).then_some(word & ADMITTING != 0)
+        (holds_until == Time::NEVER || clock.is_before(holds_until))
+            .then_some(word & ADMITTING != 0)
     }
 
     /// Admits a call, if the machine need not know of it.

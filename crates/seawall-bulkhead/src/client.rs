@@ -75,7 +75,8 @@ impl Client {
         if asking != Asking::ForAPlace && self.bulkhead.0.try_take() {
             return Admission::Admitted(Slot::Permit);
         }
-        self.enter_full(scope, asking, queue())
+        // A copy, so that the caller's can stay in registers.
+        self.enter_full(&{ *scope }, asking, queue())
     }
 
     /// Takes a permit if one is free. Finding none is no rejection, and is not counted.

@@ -4,7 +4,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
 
-use super::{Gate, Guard, Hold, on_panic};
+use super::{Gate, Guard, Hold, Rare, on_panic};
 use crate::Rejected;
 use crate::protocol::{Protocol, Wraps};
 
@@ -18,7 +18,7 @@ pub struct Admitted<F, P: Protocol, G: Gate> {
     #[pin]
     future: Option<F>,
     guard: Guard<G>,
-    obstacle: Option<Obstacle<P::Error, G>>,
+    obstacle: Rare<Obstacle<P::Error, G>>,
     protocol: P,
 }
 
@@ -33,7 +33,7 @@ impl<F, P: Protocol, G: Gate> Admitted<F, P, G> {
     /// Starts the call with `start`, under `guard`.
     #[inline(always)]
     pub fn call(protocol: P, mut guard: Guard<G>, start: impl FnOnce() -> F) -> Self {
-        Self { future: Some(guard.supervise(start)), guard, obstacle: None, protocol }
+        Self { future: Some(guard.supervise(start)), guard, obstacle: Rare::NONE, protocol }
     }
 
     /// Asks `gate` now, and starts the call if it is admitted.
@@ -61,7 +61,7 @@ impl<F, P: Protocol, G: Gate> Admitted<F, P, G> {
 
     #[inline]
     fn blocked(protocol: P, future: Option<F>, obstacle: Obstacle<P::Error, G>) -> Self {
-        Self { future, guard: Guard::inert(), obstacle: Some(obstacle), protocol }
+        Self { future, guard: Guard::inert(), obstacle: Rare::new(Some(obstacle)), protocol }
     }
 }
 
@@ -84,14 +84,14 @@ where
                     Ok(guard) => *this.guard = guard,
                     Err(rejected) => {
                         this.future.set(None);
-                        *this.obstacle = Some(Obstacle::Rejected(rejected));
+                        **this.obstacle = Some(Obstacle::Rejected(rejected));
                     }
                 },
                 Obstacle::Rejected(rejected) if poll_yield(cx).is_ready() => {
                     return Poll::Ready(this.protocol.reject(rejected));
                 }
                 Obstacle::Rejected(_) => {
-                    *this.obstacle = Some(obstacle);
+                    **this.obstacle = Some(obstacle);
                     return Poll::Pending;
                 }
                 Obstacle::Broken(error) => return Poll::Ready(Err(error)),

@@ -1,4 +1,4 @@
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub struct Ticket {
     /// A number for this call, if the issuer needs one.
     pub serial: u64,
     /// The calls in flight as this one began, if the issuer learns from its load.
-    pub in_flight: u32,
+    pub in_flight: usize,
     pub stopwatch: Stopwatch,
     /// Whether the issuer wants to hear of its head, even with no stopwatch running.
     pub awaits_head: bool,
@@ -104,8 +104,8 @@ impl Stopwatch {
 
 /// A [`Permit`] that knows its issuer's type, so that a healthy call makes no virtual call.
 pub struct Guard<I: Issuer + ?Sized> {
-    /// `None` for an inert guard, which holds no slot and gives no verdict.
-    issuer: Option<Arc<I>>,
+    /// `None` for an inert guard, which holds no slot and gives no verdict. `drop` takes it, out of line.
+    issuer: ManuallyDrop<Option<Arc<I>>>,
     ticket: Ticket,
 }
 
@@ -143,7 +143,7 @@ impl<I: Issuer> Guard<I> {
     #[inline]
     pub fn into_permit(mut self) -> Permit {
         let issuer = self.issuer.take().map(|issuer| issuer as Arc<dyn Issuer>);
-        Permit(Held::Guard(Guard { issuer, ticket: self.ticket }))
+        Permit(Held::Guard(Guard::of(issuer, self.ticket)))
     }
 }
 
@@ -185,35 +185,35 @@ impl Hold for Permit {
 impl<I: Issuer + ?Sized> Guard<I> {
     #[inline]
     pub fn new(issuer: Arc<I>, ticket: Ticket) -> Self {
-        Self { issuer: Some(issuer), ticket }
+        Self::of(Some(issuer), ticket)
+    }
+
+    #[inline]
+    fn of(issuer: Option<Arc<I>>, ticket: Ticket) -> Self {
+        Self { issuer: ManuallyDrop::new(issuer), ticket }
     }
 
     #[inline]
     pub fn inert() -> Self {
-        Self { issuer: None, ticket: Ticket::default() }
-    }
-
-    /// `None` if it is inert.
-    pub fn issuer(&self) -> Option<&I> {
-        self.issuer.as_deref()
+        Self::of(None, Ticket::default())
     }
 
     /// Moves the guard out, and leaves an inert one.
     #[inline]
     pub fn take(&mut self) -> Self {
-        Self { issuer: self.issuer.take(), ticket: self.ticket }
+        Self::of(self.issuer.take(), self.ticket)
     }
 
     #[inline]
     pub fn answered(&mut self) {
-        if let Some(issuer) = &self.issuer {
+        if let Some(issuer) = &*self.issuer {
             self.ticket.answered(&**issuer);
         }
     }
 
     #[inline]
     pub fn record(&mut self, verdict: Verdict) {
-        if let Some(issuer) = &self.issuer {
+        if let Some(issuer) = &*self.issuer {
             self.ticket.record(&**issuer, verdict);
         }
     }
@@ -223,16 +223,21 @@ impl<I: Issuer + ?Sized> Guard<I> {
     pub fn supervise<T>(&mut self, work: impl FnOnce() -> T) -> T {
         on_panic(work, || self.take().record(Outcome::Failure.into()))
     }
+
+    #[inline(never)]
+    fn let_go(&mut self) {
+        if let Some(issuer) = self.issuer.take() {
+            self.ticket.record(&*issuer, Outcome::Cancelled.into());
+            issuer.release();
+        }
+    }
 }
 
 impl<I: Issuer + ?Sized> Drop for Guard<I> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(issuer) = &self.issuer {
-            if !self.ticket.judged {
-                issuer.record(&self.ticket, Outcome::Cancelled.into());
-            }
-            issuer.release();
+        if self.issuer.is_some() {
+            self.let_go();
         }
     }
 }

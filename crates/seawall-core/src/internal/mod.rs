@@ -11,6 +11,7 @@ mod guard;
 mod macros;
 mod parked;
 mod quota;
+mod rare;
 mod request;
 pub mod sync;
 mod throttle;
@@ -28,6 +29,7 @@ pub use self::gate::{Gate, Gated, WhenShut};
 pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
 pub use self::parked::{WatcherId, Watchers};
 pub use self::quota::{LONGEST_DEBT, Notice, Policy, Quota, Unit};
+pub use self::rare::Rare;
 pub use self::request::{Stamp, Tape, Taping, Tripwire, Upload, UploadState, Watched};
 pub use self::throttle::Throttle;
 #[cfg(feature = "humantime")]

@@ -1,5 +1,6 @@
 //! Time that cannot overflow, so that `Duration::MAX` can mean "never".
 
+use std::cell::Cell;
 use std::ops::Add;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -114,6 +115,24 @@ impl Clock {
         self.at(Instant::now())
     }
 
+    /// Whether `time` is still to come. Asked about the same time again and again, as by an open breaker, it
+    /// saves the subtraction in [`now`](Self::now), which is a tenth of the cost of a rejection.
+    #[inline]
+    pub fn is_before(&self, time: Time) -> bool {
+        thread_local! {
+            static LAST: Cell<Option<(Instant, Time, Option<Instant>)>> = const { Cell::new(None) };
+        }
+        let at = match LAST.get() {
+            Some((start, asked, at)) if (start, asked) == (self.0, time) => at,
+            _ => {
+                let at = self.instant(time);
+                LAST.set(Some((self.0, time, at)));
+                at
+            }
+        };
+        at.is_none_or(|at| Instant::now() < at)
+    }
+
     #[inline]
     pub fn at(&self, instant: Instant) -> Time {
         Time::ZERO + instant.into_std().duration_since(self.0.into_std())
@@ -214,6 +233,17 @@ mod tests {
         assert_eq!(deadline_after(now, thirty_years), Some(now + thirty_years));
         assert_eq!(deadline_after(now, thirty_years + Duration::from_secs(1)), None);
         assert_eq!(Clock(now).instant(Time::ZERO + thirty_years), Some(now + thirty_years));
+    }
+
+    #[test]
+    fn a_time_is_to_come_by_its_own_clock_whatever_was_asked_before() {
+        let (hour, now) = (Duration::from_secs(3600), Instant::now());
+        let (started, unstarted) = (Clock(now), Clock(now + hour));
+        for _ in 0..2 {
+            assert!(started.is_before(Time::ZERO + hour) && started.is_before(Time::NEVER));
+            assert!(!started.is_before(Time::ZERO));
+            assert!(unstarted.is_before(Time::ZERO));
+        }
     }
 
     #[test]

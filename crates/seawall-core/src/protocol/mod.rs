@@ -141,7 +141,7 @@ pub trait Judges<R>: Protocol {
 
     /// Judges any result. Another layer's rejection says nothing about the dependency.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     fn verdict(&self, result: &Result<R, Self::Error>) -> Verdict {
         match self.rejection(result) {
             Some(_) => Outcome::Ignored.into(),

@@ -67,7 +67,7 @@ impl Admitting {
     #[inline(always)]
     pub(super) fn if_stopped(parts: &Parts, terms: &Terms) -> Option<Self> {
         if (terms.deadline.is_some() || terms.scope.deadline().is_some())
-            && let Some(late) = Self::if_late(parts, terms)
+            && let Some(late) = Self::if_late(parts, *terms)
         {
             return Some(late);
         }
@@ -88,8 +88,9 @@ impl Admitting {
     #[inline(always)]
     pub(super) fn enter(parts: &Parts, terms: &Terms, until: Option<Instant>) -> Self {
         let (circuit, bulkhead) = (parts.circuit(), &parts.bulkhead);
-        let queue = || {
-            let QueueLimits { length, wait } = parts.queue(terms.scope.rank());
+        let priority = terms.scope.rank();
+        let queue = move || {
+            let QueueLimits { length, wait } = parts.queue(priority);
             QueueLimits {
                 length,
                 wait: until.map_or(wait, |until| wait.min(until - Instant::now())),
@@ -105,10 +106,10 @@ impl Admitting {
     }
 
     #[inline(never)]
-    fn if_late(parts: &Parts, terms: &Terms) -> Option<Self> {
+    fn if_late(parts: &Parts, terms: Terms) -> Option<Self> {
         terms.end().filter(|&end| end <= Instant::now()).map(|_| match terms.asking {
             Asking::Early => Self::Undecided,
-            _ => Self::Rejected(parts.too_late(terms)),
+            _ => Self::Rejected(parts.too_late(&terms)),
         })
     }
 
@@ -190,7 +191,7 @@ impl Admitting {
     #[inline(always)]
     fn finish(permits: &mut Permits, terms: &Terms, has_waited: bool) -> Result<(), Rejected> {
         let (parts, now) = (&*permits.downstream.0, Instant::now());
-        let time = terms.within(terms.usual_time, now);
+        let time = terms.within(terms.usual_time(), now);
         let is_short = terms.is_short(time);
         if time.is_zero() || terms.scope.deadline().is_some_and(|deadline| deadline <= now) {
             return Err(parts.too_late(terms));
@@ -231,7 +232,7 @@ impl Parts {
 
     #[cold]
     fn rejects_short(&self, terms: &Terms, now: Instant) -> bool {
-        let lately = terms.usual_time.saturating_mul(REJECT_SHORT_FOR);
+        let lately = terms.usual_time().saturating_mul(REJECT_SHORT_FOR);
         self.last_short_timeout.lock().is_some_and(|at| now - at < lately)
     }
 }

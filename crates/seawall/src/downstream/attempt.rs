@@ -88,7 +88,11 @@ impl<F> Attempt<F> {
         request: Option<Watched>,
         work: Option<F>,
     ) -> Self {
-        let permits = Permits::new(downstream, admitting.slot(), request);
+        let mut permits = Permits::new(downstream, admitting.slot());
+        // Under a protocol that sees no requests, this leaves nothing to copy.
+        if request.is_some() {
+            permits.request = request;
+        }
         Self {
             sending: Sending::new(work),
             admitting: Some(admitting),
@@ -171,7 +175,7 @@ impl<F> Attempt<F> {
         let this = self.project();
         this.sending.cancel();
         // It may have been admitted, but it is no attempt.
-        (this.permits.trace, this.permits.sent) = (None, None);
+        (*this.permits.trace, this.permits.sent) = (None, None);
         this.permits.finish(Outcome::Ignored.into());
         this.permits.downstream.0.journal.count_mishap(Mishap::Rejected);
         this.permits.amended(protocol, protocol.reject(rejected))
@@ -205,13 +209,16 @@ impl<F> Attempt<F> {
         }
 
         let pause = if permits.is_metered { permits.hear(protocol, &mut result) } else { None };
-        let judge = || match pause {
-            Some(pause) => protocol.reviewed(&result, Verdict::refused_for(pause)),
-            None => protocol.verdict(&result),
-        };
         // The permits are freed even if the user's classifier panics.
-        *this.verdict = on_panic(judge, || permits.release());
-        if let Some(trace) = &permits.trace {
+        *this.verdict = on_panic(
+            #[inline(always)]
+            || match pause {
+                Some(pause) => protocol.reviewed(&result, Verdict::refused_for(pause)),
+                None => protocol.verdict(&result),
+            },
+            || permits.release(),
+        );
+        if let Some(trace) = &*permits.trace {
             let status = result.as_ref().ok().and_then(|response| protocol.status(response));
             trace.span.record("http.response.status_code", status);
             if trace.has_injected_error() {

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use pin_project::pin_project;
 use seawall_bulkhead::internal::Asking;
 use seawall_core::protocol::TimesOut;
-use seawall_core::{Attempts, Rejected};
+use seawall_core::{Attempts, Rejected, Scope};
 use tokio::time::Instant;
 use tower::Service;
 use tower::retry::budget::Budget;
@@ -18,6 +18,7 @@ use super::attempt::Attempt;
 use super::dispatch::Dispatch;
 use super::driver::{Driver, Purpose, Source};
 use super::send::Stamper;
+use super::settings::Terms;
 use super::settle::Permits;
 use super::{CallSettings, Downstream};
 use crate::Retries;
@@ -70,6 +71,8 @@ where
     P: TimesOut<S::Response, S::Error>,
     C: Replay<P, Req>,
 {
+    const IS_MARKED: bool = C::MARKS_REPEATS || C::MARKS_RACES;
+
     /// The call takes its permit, or its place in line, now.
     #[inline(always)]
     pub(super) fn start(
@@ -77,20 +80,49 @@ where
         protocol: &P,
         replay: &C,
         service: &S,
-        mut request: Req,
+        request: Req,
     ) -> Self {
-        let is_marked = C::MARKS_REPEATS || C::MARKS_RACES;
+        match downstream.0.settings.plain_terms(Asking::Early) {
+            // Terms that are nearly all constants are written straight into the future.
+            Some(terms) if !Self::IS_MARKED && !terms.scope.is_entered() => {
+                let terms = Terms { scope: Scope::new(), ..terms };
+                Self::once(downstream, terms, protocol, replay, service, request)
+            }
+            _ => Self::start_slowly(downstream, protocol, replay, service, request),
+        }
+    }
+
+    #[inline(never)]
+    fn start_slowly(
+        downstream: Downstream,
+        protocol: &P,
+        replay: &C,
+        service: &S,
+        request: Req,
+    ) -> Self {
         let terms = match downstream.0.settings.plain_terms(Asking::Early) {
-            Some(terms) if !is_marked => terms,
+            Some(terms) if !Self::IS_MARKED => terms,
             _ => {
                 let settings = **downstream.0.settings.get();
-                if is_marked || settings.has_more_attempts() {
+                if Self::IS_MARKED || settings.has_more_attempts() {
                     let target = Target::One(service.clone());
                     return Self::drive(downstream, &settings, protocol, replay, target, request);
                 }
                 settings.terms(Asking::Early)
             }
         };
+        Self::once(downstream, terms, protocol, replay, service, request)
+    }
+
+    #[inline(always)]
+    fn once(
+        downstream: Downstream,
+        terms: Terms,
+        protocol: &P,
+        replay: &C,
+        service: &S,
+        mut request: Req,
+    ) -> Self {
         let terms = downstream.0.at_cost(terms, replay.cost(&request));
         let watched = replay.watch(protocol, &mut request);
         let (work, protocol) = (Dispatch::new(service.clone(), request), protocol.clone());
@@ -248,7 +280,7 @@ impl<S: Service<Req> + Clone, Req, P, C: Replay<P, Req>> Source<P> for Requests<
                 let chosen = route.choose(purpose, need, parts.patience());
                 let (service, visit) = chosen.ok_or_else(|| parts.no_endpoint())?;
                 permits.bill.iter_mut().for_each(|bill| bill.address(visit.provider()));
-                permits.visit = Some(Box::new(visit));
+                *permits.visit = Some(Box::new(visit));
                 service
             }
         };

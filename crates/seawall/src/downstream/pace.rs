@@ -244,7 +244,7 @@ impl Permits {
             (true, None) => parts.warn_of(Unused::CostMark),
             _ => {}
         }
-        (self.is_metered, self.has_paid_call, self.bill) = (true, has_paid_call, bill);
+        (self.is_metered, self.has_paid_call, *self.bill) = (true, has_paid_call, bill);
         true
     }
 
@@ -258,7 +258,7 @@ impl Permits {
     ) -> Option<Duration> {
         self.has_gone_out &= protocol.rejection(result).is_none();
         let mut notice = None;
-        if let (Ok(response), Some(bill), true) = (result, &self.bill, self.has_gone_out) {
+        if let (Ok(response), Some(bill), true) = (result, &*self.bill, self.has_gone_out) {
             if bill.need.is_some() {
                 notice = protocol.notice(response);
                 if notice.is_none() {

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use pin_project::pin_project;
-use seawall_core::internal::{Alarm, BodyLimit, DelayedBy, Stamp};
+use seawall_core::internal::{Alarm, BodyLimit, DelayedBy, Rare, Stamp};
 use seawall_core::protocol::TimesOut;
 use seawall_core::{TimedOut, Verdict};
 use tokio::time::Instant;
@@ -54,9 +54,9 @@ impl<F> Sending<F> {
     {
         let mut this = self.project();
         let work = this.work.as_mut().as_pin_mut().expect("polled after completion");
-        let (fault, _span) = match &mut permits.trace {
-            Some(trace) => (trace.poll_fault(cx), Some(trace.span.clone().entered())),
-            None => (Poll::Ready(None), None),
+        let (fault, _span) = match &mut *permits.trace {
+            Some(trace) => (trace.poll_fault(cx), Rare::new(Some(trace.span.clone().entered()))),
+            None => (Poll::Ready(None), Rare::NONE),
         };
         let polled = match fault {
             Poll::Ready(None) => {
@@ -93,7 +93,7 @@ impl Stamper<'_> {
     }
 
     pub(super) fn stamp(&mut self) -> Stamp {
-        let (Self(permits, terms), is_stream) = (&*self, self.1.idle_timeout.is_some());
+        let (Self(permits, terms), is_stream) = (&*self, self.1.idle_timeout().is_some());
         let sent = permits.sent.as_ref().expect("it is being sent");
         let (deadline, priority) = (sent.deadline(), terms.scope.rank());
         let stamp = Stamp { deadline, stream_deadline: terms.stream_end(), is_stream, priority };
@@ -119,13 +119,13 @@ impl Permits {
     /// With an idle timeout, only the call's deadline still bounds the whole body.
     fn body_limit(&mut self, terms: &Terms) -> BodyLimit {
         let sent = self.sent();
-        if terms.idle_timeout.is_some() {
+        if terms.idle_timeout().is_some() {
             sent.become_stream(terms);
         }
         let (deadline, time) = (sent.deadline(), sent.time);
         BodyLimit {
             deadline: deadline.map(|at| (at, self.timed_out(time))),
-            idle: terms.idle_timeout.map(|idle| self.timed_out(idle)),
+            idle: terms.idle_timeout().map(|idle| self.timed_out(idle)),
         }
     }
 

@@ -37,8 +37,8 @@ pub(crate) struct Serving<S: Service<Req>, Req> {
     /// `None` once it has ended in time.
     arrived: Option<Instant>,
     /// Its place among the uploads, from when it first waits for its body.
-    place: Option<Permit>,
-    spare: Option<Permit>,
+    place: Option<Box<Permit>>,
+    spare: Option<Box<Permit>>,
 }
 
 /// What a server keeps for the requests that wait for their bodies.
@@ -78,6 +78,7 @@ pub(crate) enum Served {
 
 impl<S: Service<Req>, Req> Serving<S, Req> {
     /// Its time runs from now, and is the timeout unless the request asks for less.
+    #[inline(always)]
     pub(crate) fn start(
         downstream: Downstream,
         scope: Scope,
@@ -87,7 +88,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         let terms = downstream.0.settings.terms();
         let now = Instant::now();
         let asked = request.deadline.and_then(|time| deadline_after(now, time));
-        let scope = scope.head_by(deadline_after(now, terms.usual_time)).until(asked).nested();
+        let scope = scope.head_by(deadline_after(now, terms.usual_time())).until(asked).nested();
         let terms = Terms { scope, ..terms };
         let attempt = match work {
             Ok(work) => Attempt::start(downstream, terms, Some(request), Some(work)),
@@ -134,7 +135,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
             Outcome::Success => (result, Served::Answered),
             // A handler whose own call met the deadline may say so with any error.
             Outcome::Failure if is_over(&terms) && !verdict.ran_out() => {
-                let result = protocol.time_out(TimedOut::new(terms.usual_time));
+                let result = protocol.time_out(TimedOut::new(terms.usual_time()));
                 (this.attempt.as_mut().permits().amended(protocol, result), Served::TimedOut)
             }
             _ if is_over(&terms) => (result, Served::TimedOut),
@@ -170,9 +171,8 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                 Stage::Returning(waiter, spare) => {
                     let granted = match waiter.as_mut().poll(cx) {
                         Poll::Ready(slot) => slot.map(|it| attempt.as_mut().permits().resume(it)),
-                        Poll::Pending => {
-                            ready!(Pin::new(spare).poll(cx)).map(|it| *this.spare = Some(it))
-                        }
+                        Poll::Pending => ready!(Pin::new(spare).poll(cx))
+                            .map(|it| *this.spare = Some(Box::new(it))),
                     };
                     *stage = if granted.is_ok() { Stage::Returned } else { Stage::Late };
                     return yield_now(cx);
@@ -215,7 +215,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     match (&stage, permits.awaits_upload(Some(cx.waker()))) {
                         (Stage::Running, true) => {
                             if this.place.is_none() {
-                                *this.place = Some(uploads.places.try_acquire()?);
+                                *this.place = Some(Box::new(uploads.places.try_acquire()?));
                             }
                             permits.give_up_slot();
                             (*stage, *this.spare) = (Stage::Uploading, None);

@@ -61,10 +61,11 @@ pub(super) struct SettingsCell {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Terms {
     /// What an attempt gets if nothing has eaten into the deadline.
-    pub(super) usual_time: Duration,
+    pub(super) usual_time: Time,
     /// The downstream's own.
     pub(super) deadline: Option<Instant>,
-    pub(super) idle_timeout: Option<Duration>,
+    /// Zero if there is none.
+    pub(super) idle_timeout: Time,
     pub(super) scope: Scope,
     /// It is `Early` until the call's first poll, when its scope becomes certain.
     pub(super) asking: Asking,
@@ -137,8 +138,8 @@ impl CallSettings {
             Duration::MAX => None,
             time => deadline_after(Instant::now(), time),
         };
-        let (usual_time, idle_timeout) = (self.attempt_time(), self.idle_timeout);
-        Terms { deadline, idle_timeout, ..Terms::plain(usual_time, asking) }
+        let idle_timeout = Time::ZERO + self.idle_timeout.unwrap_or_default();
+        Terms { deadline, idle_timeout, ..Terms::plain(Time::ZERO + self.attempt_time(), asking) }
     }
 }
 
@@ -165,7 +166,7 @@ impl SettingsCell {
     #[inline]
     pub(super) fn plain_terms(&self, asking: Asking) -> Option<Terms> {
         let timeout = self.lone_timeout.get();
-        (timeout != Time::ZERO).then(|| Terms::plain(timeout.since(Time::ZERO), asking))
+        (timeout != Time::ZERO).then(|| Terms::plain(timeout, asking))
     }
 
     /// The terms of a call that is polled as it begins, and is never retried.
@@ -178,9 +179,19 @@ impl SettingsCell {
 
 impl Terms {
     #[inline]
-    fn plain(usual_time: Duration, asking: Asking) -> Self {
-        let (deadline, idle_timeout, scope) = (None, None, Scope::current());
+    fn plain(usual_time: Time, asking: Asking) -> Self {
+        let (deadline, idle_timeout, scope) = (None, Time::ZERO, Scope::current());
         Self { usual_time, deadline, idle_timeout, scope, asking, cost: 0, has_cost: false }
+    }
+
+    #[inline]
+    pub(super) fn usual_time(&self) -> Duration {
+        self.usual_time.since(Time::ZERO)
+    }
+
+    #[inline]
+    pub(super) fn idle_timeout(&self) -> Option<Duration> {
+        (self.idle_timeout != Time::ZERO).then(|| self.idle_timeout.since(Time::ZERO))
     }
 
     /// The earlier of its own deadline and its scope's.
@@ -203,6 +214,6 @@ impl Terms {
     /// since most answers come in far less. But if it runs out, that is not the dependency's fault.
     #[inline]
     pub(super) fn is_short(&self, time: Duration) -> bool {
-        self.deadline.is_some() && time < self.usual_time / 2
+        self.deadline.is_some() && time < self.usual_time() / 2
     }
 }

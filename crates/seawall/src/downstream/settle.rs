@@ -3,7 +3,7 @@
 use std::mem;
 
 use seawall_bulkhead::internal::Slot;
-use seawall_core::internal::{Ending, Hold, InFlight, Notice, Ticket, Time, Watched};
+use seawall_core::internal::{Ending, Hold, InFlight, Notice, Rare, Ticket, Time, Watched};
 use seawall_core::protocol::Judges;
 use seawall_core::{Outcome, Permit, Verdict};
 use tokio::time::Instant;
@@ -25,7 +25,7 @@ pub(super) struct Permits {
     /// Set if the request could be seen.
     pub(super) request: Option<Watched>,
     /// Set if it went to one of several endpoints, until it has its verdict.
-    pub(super) visit: Option<Box<Visit>>,
+    pub(super) visit: Rare<Box<Visit>>,
     /// Set from when the attempt is sent until it has its verdict.
     pub(super) sent: Option<Sent>,
     /// When its head came, or it ended without one, by the clock of its latencies. Never, until then.
@@ -43,18 +43,14 @@ pub(super) struct Permits {
     pub(super) has_paid_call: bool,
     /// Until then, what it paid is given back if it ends.
     pub(super) has_gone_out: bool,
-    pub(super) bill: Option<Box<Bill>>,
+    pub(super) bill: Rare<Box<Bill>>,
     /// Set if anyone is watching, from when it is sent until it has its verdict.
-    pub(super) trace: Option<Box<Trace>>,
+    pub(super) trace: Rare<Box<Trace>>,
 }
 
 impl Permits {
     #[inline]
-    pub(super) fn new(
-        downstream: Downstream,
-        slot: Option<Slot>,
-        request: Option<Watched>,
-    ) -> Self {
+    pub(super) fn new(downstream: Downstream, slot: Option<Slot>) -> Self {
         let (breaker, bulkhead) = (Ticket::NO_VERDICT, Ticket::NO_VERDICT);
         let (sent, answered_at, times_itself) = (None, Time::NEVER, false);
         Self {
@@ -62,8 +58,8 @@ impl Permits {
             slot,
             breaker,
             bulkhead,
-            request,
-            visit: None,
+            request: None,
+            visit: Rare::NONE,
             sent,
             answered_at,
             is_awaited: false,
@@ -72,9 +68,9 @@ impl Permits {
             is_metered: false,
             has_paid_call: false,
             has_gone_out: false,
-            bill: None,
+            bill: Rare::NONE,
             took: Time::ZERO,
-            trace: None,
+            trace: Rare::NONE,
         }
     }
 
@@ -270,8 +266,8 @@ impl Hold for &mut Permits {
     }
 
     fn into_permit(self) -> Permit {
-        let mut held = mem::replace(self, Permits::new(self.downstream.clone(), None, None));
-        self.bill = held.bill.take();
+        let mut held = mem::replace(self, Permits::new(self.downstream.clone(), None));
+        *self.bill = held.bill.take();
         held.into_permit()
     }
 

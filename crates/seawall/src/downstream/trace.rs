@@ -74,7 +74,7 @@ impl Permits {
             || journal.has_listeners()
             || journal.faults.may_be_set()
         {
-            self.trace = self.make_trace();
+            *self.trace = self.make_trace();
         }
     }
 

@@ -65,6 +65,7 @@ impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
         Self { state: State::Exempt(work), protocol }
     }
 
+    #[inline(always)]
     pub(super) fn guarded(
         protocol: P,
         inbound: Inbound,

@@ -197,7 +197,7 @@ impl Controller {
             self.round.admit(in_flight, self.now);
             let overtaken_after = self.round.overtaken_after().unwrap_or(0);
             self.countdown = Some(if self.is_for_server { 1 } else { overtaken_after });
-            (ticket.period, ticket.in_flight) = (self.number, in_flight as u32);
+            (ticket.period, ticket.in_flight) = (self.number, in_flight);
             ticket.stopwatch = Stopwatch::Running(self.now);
         }
     }
@@ -223,7 +223,7 @@ impl Controller {
                 if end == End::Answered && self.steering.end_outage() {
                     return self.begin_round(None);
                 }
-                self.round.end(end, started, ticket.in_flight as usize, self.now);
+                self.round.end(end, started, ticket.in_flight, self.now);
                 if self.round.is_over() && self.is_for_server {
                     self.close_without_open_calls();
                 } else if self.round.is_over() {
