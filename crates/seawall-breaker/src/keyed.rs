@@ -74,10 +74,15 @@ where
 
     #[inline(always)]
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
-        self.keys.call(&self.protocol, request, |breaker, request| {
-            CircuitBreakerFuture(Admitted::ask(self.protocol.clone(), &breaker.0, || {
-                inner.call(request)
-            }))
-        })
+        self.keys.call(
+            &self.protocol,
+            request,
+            #[inline(always)]
+            |breaker, request| {
+                CircuitBreakerFuture(Admitted::ask(self.protocol.clone(), &breaker.0, || {
+                    inner.call(request)
+                }))
+            },
+        )
     }
 }

@@ -91,11 +91,16 @@ where
 
     #[inline(always)]
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
-        self.keys.call(&self.protocol, request, |bulkhead, request| {
-            BulkheadFuture(Admitted::ask(self.protocol.clone(), &bulkhead.0, || {
-                inner.call(request)
-            }))
-        })
+        self.keys.call(
+            &self.protocol,
+            request,
+            #[inline(always)]
+            |bulkhead, request| {
+                BulkheadFuture(Admitted::ask(self.protocol.clone(), &bulkhead.0, || {
+                    inner.call(request)
+                }))
+            },
+        )
     }
 }
 

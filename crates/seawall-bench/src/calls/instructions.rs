@@ -8,13 +8,15 @@ use super::driver::CALLS;
 use crate::table::{self, Case, Subject};
 
 /// The cases that are counted, each with the highest ratio that passes.
-const CASES: [(&str, Option<f64>); 6] = [
+const CASES: [(&str, Option<f64>); 8] = [
     ("a whole Downstream", None),
     ("closed breaker", Some(1.0)),
     ("bulkhead, admitting", None),
     ("rejection by an open breaker", None),
     ("breaker for one of 100 keys, against no key", None),
     ("bulkhead for one of 100 keys, against no key", None),
+    ("100,000 keys against 100: breakers, in turn", Some(1.2)),
+    ("100,000 keys against 100: bulkheads, in turn", Some(1.2)),
 ];
 
 #[derive(Debug, clap::Args)]

@@ -35,10 +35,11 @@ pub(super) fn cases() -> Vec<Case> {
                 in_turn("unkeyed", FEW, |_| bulkhead().layer(Backend)),
             ]
         }),
-        Case::new("100,000 keys against 100: breakers, in turn", 3.0, || {
+        // In time these measure the caches, so their target is in instructions.
+        Case::new("100,000 keys against 100: breakers, in turn", None, || {
             vec![in_turn("100,000 keys", MANY, breakers), in_turn("100 keys", FEW, breakers)]
         }),
-        Case::new("100,000 keys against 100: bulkheads, in turn", 3.0, || {
+        Case::new("100,000 keys against 100: bulkheads, in turn", None, || {
             vec![in_turn("100,000 keys", MANY, bulkheads), in_turn("100 keys", FEW, bulkheads)]
         }),
         beside_governor("rate limiter for 100 random keys, on the same clock", FEW, MonotonicClock),

@@ -90,7 +90,10 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
     /// The key's entry, which must be released, or the key back if there is no room for it.
     #[inline]
     pub(super) fn claim(&self, key: K, keep_tripped: Duration) -> Result<Arc<Entry<K, H>>, K> {
-        let hash = self.hasher.hash_one(&key);
+        let mut hasher = self.hasher.build_hasher();
+        key.hash(&mut hasher);
+        #[allow(clippy::manual_hash_one, reason = "`hash_one` is not inlined")]
+        let hash = hasher.finish();
         let found = self.shards[self.shard_index(hash)].lists.lock().claim(hash, &key);
         found.map_or_else(|| self.add(hash, key, keep_tripped), Ok)
     }
