@@ -6,6 +6,7 @@ mod wire;
 
 use std::time::Duration;
 
+use http::Request;
 use seawall::{BoxError, Config, State};
 use tokio::time::{Instant, sleep};
 
@@ -46,11 +47,13 @@ pub async fn run(
             format!("it needs {FILES_NEEDED} file descriptors, but may open {files}").into()
         );
     }
-    let downstreams = Downstreams::new(&Config::default(), |downstream| downstream)?;
+    let downstreams =
+        Downstreams::new(&Config::default(), |downstream| downstream.allow_faults(true))?;
     let (mut chaos, backends) = Chaos::new(&downstreams, Backends::start()?, seed)?;
     let own = downstreams.registry.inbound_or_new(protect::INBOUND);
     let router = app::router(downstreams.clients(&backends)?);
-    let address = net::spawn_server(router.layer(protect::inbound(&downstreams.registry)))?;
+    let address =
+        net::spawn_server(router.layer(protect::inbound(&downstreams.registry).trust_priority()))?;
     let url = format!("http://{address}");
 
     let (files_at_start, fifth) = (open_files()?, Duration::from_secs(seconds.into()) / 5);
@@ -62,7 +65,8 @@ pub async fn run(
         for _ in 0..2 {
             chaos.set_all(Condition::Healthy);
             until("a breaker did not close", async || {
-                load::request(&net::hyper_client(), &format!("{url}/hotels/1")).await?;
+                load::request(&net::hyper_client(), Request::get(format!("{url}/hotels/1")))
+                    .await?;
                 Ok(downstreams.all().iter().all(|it| it.breaker().state() == State::Closed))
             })
             .await?;
@@ -91,6 +95,7 @@ pub async fn run(
     if heaps[1] > heaps[0] + MOST_HEAP_GROWTH {
         return Err("the heap grew".into());
     }
+    chaos.check_that_all_was_used()?;
     println!("Every request that waited was answered, no limit was passed, and nothing is held.");
     Ok(())
 }
