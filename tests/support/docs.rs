@@ -28,4 +28,5 @@ pages! {
     stacking: "docs/stacking.md",
     telemetry: "docs/telemetry.md",
     timeouts: "docs/timeouts.md",
+    tutorial: "docs/tutorial.md",
 }
