@@ -36,7 +36,7 @@ impl Caller {
     }
 
     fn share(&self) -> f64 {
-        self.llm.snapshot().rate.unwrap().share.unwrap()
+        self.llm.snapshot().rate.unwrap().fleet_share.unwrap()
     }
 
     async fn comes_to_have(&self, share: f64) {
@@ -124,8 +124,8 @@ async fn an_inbound_shares_its_rate_apart_and_a_rate_with_no_share_stays_local()
     one.registry.add_inbound(&api).unwrap();
     one.registry.add(&local).unwrap();
     other.comes_to_have(0.5).await;
-    eventually("all of it", async || api.snapshot().rate.unwrap().share == Some(1.0)).await;
+    eventually("all of it", async || api.snapshot().rate.unwrap().fleet_share == Some(1.0)).await;
     let fields: Vec<String> = store.ask(&["HKEYS", STATE]).await;
     assert_eq!(fields.iter().filter(|it| it.starts_with("rate:")).count(), 2, "{fields:?}");
-    assert_eq!(local.snapshot().rate.unwrap().share, None);
+    assert_eq!(local.snapshot().rate.unwrap().fleet_share, None);
 }

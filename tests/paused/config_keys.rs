@@ -208,7 +208,7 @@ const CASES: &[(&str, &str, Probe, [u64; 2])] = {
         ("", "rate = '7/min'", Admitted, [100, 7]),
         ("rate = '7/min'", "rate_burst = 3", Admitted, [7, 3]),
         ("", "cost_rate = '70/min'", Admitted, [100, 7]),
-        ("cost_rate = '70/min'", "cost_burst = 30", Admitted, [7, 3]),
+        ("cost_rate = '70/min'", "cost_rate_burst = 30", Admitted, [7, 3]),
         ("", "follow_rate_headers = true", Refused, [9, 1]),
         ("rate = '8/min'", "fleet_share = 0.5", Admitted, [8, 4]),
         ("", "allow_faults = true", Injected, [1, 0]),

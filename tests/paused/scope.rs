@@ -66,7 +66,7 @@ async fn a_scope_bounds_its_calls_and_cancels_nothing_else() {
         Scope::detached().run(call(&maps, Do::OK)).await.unwrap();
     };
     within(300).run(work).await;
-    assert_eq!((maps.totals().rejected_deadline, maps.totals().rejected()), (2, 2));
+    assert_eq!((maps.totals().rejected_deadline_passed, maps.totals().rejected()), (2, 2));
 }
 
 #[tokio::test(start_paused = true)]

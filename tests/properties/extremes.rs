@@ -203,7 +203,7 @@ proptest! {
             limiter.set_rate(then);
             for cost in [0, 1, u64::MAX, u64::MAX] {
                 _ = limiter.try_acquire(cost);
-                assert!(limiter.snapshot().available <= then.capacity());
+                assert!(limiter.snapshot().available <= then.burst_size());
             }
         });
     }

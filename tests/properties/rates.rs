@@ -59,7 +59,7 @@ fn assert_within(rate: Rate, sent: &[(Instant, u64)]) {
             sum += amount;
             let earned = rate.count() as f64 * (to - from).div_duration_f64(rate.period());
             assert!(
-                sum as f64 <= rate.capacity() as f64 + earned + 1e-4,
+                sum as f64 <= rate.burst_size() as f64 + earned + 1e-4,
                 "{sum} in {:?}",
                 to - from
             );

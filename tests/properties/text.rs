@@ -19,7 +19,7 @@ static FULL: LazyLock<String> = LazyLock::new(|| {
     let text = "pool.all = { shared = 5, partition.maps = { floor = 1, ceiling = 3 } }
         downstream.maps = { pool = 'all', retry = true, queue = { length = 1, wait = '1s' } }
         downstream.pricing = { limit = 'adaptive', breaker = { slow_after = '1s', slow_rate = 1 } }
-        downstream.llm = { rate = '5/s', rate_burst = 2, cost_rate = '9/min', cost_burst = 3, fleet_share = 0.5, follow_rate_headers = true }
+        downstream.llm = { rate = '5/s', rate_burst = 2, cost_rate = '9/min', cost_rate_burst = 3, fleet_share = 0.5, follow_rate_headers = true }
         downstream.search = { hedge.after = '5ms', idle_timeout = '1s', allow_faults = true }
         inbound.api = { rate = '5/s', rate_burst = 2 }";
     Registry::from_config(&text.parse().unwrap()).unwrap().to_toml()

@@ -166,7 +166,7 @@ async fn rates_show_in_the_json_and_the_metrics() {
         async |path| reqwest_client().get(format!("{admin}/{path}")).send().await?.text().await;
     let json: serde_json::Value = serde_json::from_str(&get("downstreams").await.unwrap()).unwrap();
     assert_eq!(
-        (&json[0]["rate"]["share"], &json[0]["totals"]["rejected"]),
+        (&json[0]["rate"]["fleet_share"], &json[0]["totals"]["rejected"]),
         (&0.5.into(), &1.into())
     );
     let metrics = get("metrics").await.unwrap();

@@ -58,7 +58,7 @@ struct Slot {
     failed: u64,
     timed_out: u64,
     rejected: u64,
-    abandoned: u64,
+    cancelled: u64,
     fallbacks: u64,
 }
 
@@ -79,7 +79,15 @@ impl Slot {
     fn of((began, calls): (SystemTime, Calls)) -> Self {
         let Calls { succeeded, failed, timed_out, rejected, abandoned, fallbacks } = calls;
         let seconds_ago = (seconds_since(began) * 10.0).round() / 10.0;
-        Self { seconds_ago, succeeded, failed, timed_out, rejected, abandoned, fallbacks }
+        Self {
+            seconds_ago,
+            succeeded,
+            failed,
+            timed_out,
+            rejected,
+            cancelled: abandoned,
+            fallbacks,
+        }
     }
 }
 

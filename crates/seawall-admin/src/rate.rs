@@ -7,10 +7,10 @@ use serde::Serialize;
 pub(crate) struct RateStatus {
     calls: Option<Bucket>,
     cost: Option<Bucket>,
-    share: Option<f64>,
+    fleet_share: Option<f64>,
     waiting: usize,
     remaining: Option<u64>,
-    paused_seconds: Option<f64>,
+    paused_seconds_left: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -21,17 +21,17 @@ struct Bucket {
 
 impl RateStatus {
     pub(crate) fn of(rate: &RateSnapshot) -> Self {
-        let &RateSnapshot { calls, cost, share, waiting, remaining, paused_for, .. } = rate;
+        let &RateSnapshot { calls, cost, fleet_share, waiting, remaining, paused_for, .. } = rate;
         let bucket =
             |it: BucketSnapshot| Bucket { per_second: it.per_second, available: it.available };
-        let paused_seconds = paused_for.map(|time| time.as_secs_f64());
+        let paused_seconds_left = paused_for.map(|time| time.as_secs_f64());
         Self {
             calls: calls.map(bucket),
             cost: cost.map(bucket),
-            share,
+            fleet_share,
             waiting,
             remaining,
-            paused_seconds,
+            paused_seconds_left,
         }
     }
 }

@@ -50,7 +50,7 @@ struct Endpoint {
     attempts: u64,
     failures: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    paused_seconds: Option<f64>,
+    paused_seconds_left: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -173,9 +173,9 @@ impl Rejections {
             open: totals.rejected_open,
             full: totals.rejected_full,
             queue_timeout: totals.rejected_queue_timeout,
-            deadline_passed: totals.rejected_deadline,
+            deadline_passed: totals.rejected_deadline_passed,
             no_endpoint: totals.rejected_no_endpoint,
-            rate_limited: totals.rejected_rate,
+            rate_limited: totals.rejected_rate_limited,
         }
     }
 }
@@ -185,8 +185,17 @@ impl Endpoint {
         let &EndpointSnapshot { standby, in_flight, attempts, failures, .. } = endpoint;
         let (name, state) = (endpoint.name.clone(), endpoint.state.to_string());
         let latency_ms = endpoint.latency.map(|it| it.as_secs_f64() * 1e3);
-        let paused_seconds = endpoint.paused_for.map(|it| it.as_secs_f64());
-        Self { name, standby, state, in_flight, latency_ms, attempts, failures, paused_seconds }
+        let paused_seconds_left = endpoint.paused_for.map(|it| it.as_secs_f64());
+        Self {
+            name,
+            standby,
+            state,
+            in_flight,
+            latency_ms,
+            attempts,
+            failures,
+            paused_seconds_left,
+        }
     }
 }
 
@@ -200,7 +209,7 @@ impl Totals {
             ignored,
             cancelled,
             rejected: totals.rejected(),
-            shadowed: totals.shadowed_open + totals.shadowed_full + totals.shadowed_rate,
+            shadowed: totals.shadowed_open + totals.shadowed_full + totals.shadowed_rate_limited,
             retries: totals.retries,
             hedges: totals.hedges,
             fallbacks: totals.fallbacks_answered,

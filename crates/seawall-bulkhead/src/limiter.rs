@@ -170,7 +170,7 @@ impl Limiter {
             waiting: ledger.waiting(&self.gauge),
             rejected_full: self.full.count.get(),
             rejected_queue_timeout: self.queue_timeout.count.get(),
-            rejected_deadline: self.deadline_passed.get().map_or(0, |it| it.count.get()),
+            rejected_deadline_passed: self.deadline_passed.get().map_or(0, |it| it.count.get()),
             shadowed: self.shadowed.get(),
             shadow: self.modes.plain(),
             adaptive: baseline.is_some(),

@@ -15,7 +15,7 @@ pub struct BulkheadSnapshot {
     /// Calls rejected, since it was built, after waiting for as long as they may.
     pub rejected_queue_timeout: u64,
     /// Calls rejected, since it was built, because their [`Scope`](seawall_core::Scope) had no time left.
-    pub rejected_deadline: u64,
+    pub rejected_deadline_passed: u64,
     /// Calls that it would have rejected, and admitted because it is in shadow mode.
     pub shadowed: u64,
     /// Whether it is in shadow mode.

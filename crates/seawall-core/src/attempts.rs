@@ -5,7 +5,8 @@ use crate::Charge;
 /// How many attempts a call took, and which endpoint answered.
 ///
 /// It is an extension on the HTTP and gRPC responses of a downstream that has retries, hedges or
-/// endpoints. For any other result, use the call's `with_attempts`.
+/// endpoints. For any other result, use the call's `with_attempts`. A keyed layer's call has none, so
+/// there, [lease](crate::Keyed::lease) the key's downstream and call that.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attempts {
     count: u32,

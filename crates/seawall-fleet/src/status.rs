@@ -27,6 +27,7 @@ pub(crate) struct Watch {
     last_call: Option<Instant>,
     /// Set during an outage. Once it has passed, that outage has no more say.
     vote_until: Option<Instant>,
+    was_troubled: bool,
     faults_injected: u64,
     /// Until then, and while its window holds any of that many first verdicts, an injected fault may be
     /// behind what the breaker does.
@@ -58,10 +59,14 @@ impl Watch {
             let until = now + VOTE_FOR + snapshot.fault.map_or(Duration::ZERO, |it| it.delay);
             self.tainted = Some((self.tainted.map_or(until, |(it, _)| it.max(until)), verdicts));
         }
-        let weighed = breaker.last_trip.as_ref().map_or(0, |trip| match trip.cause {
-            Cause::Consecutive => trip.counts.consecutive,
-            _ => trip.counts.calls,
-        });
+        // A failed trial owes nothing to the window.
+        let is_trial = std::mem::replace(&mut self.was_troubled, is_troubled)
+            && totals.closed == before.closed;
+        let weighed =
+            breaker.last_trip.as_ref().filter(|_| !is_trial).map_or(0, |trip| match trip.cause {
+                Cause::Consecutive => trip.counts.consecutive,
+                _ => trip.counts.calls,
+            });
         let is_real = |(until, before)| until <= now && verdicts - before >= weighed;
         if renews && self.tainted.is_none_or(is_real) {
             self.vote_until = Some(now + VOTE_FOR);
@@ -170,6 +175,8 @@ mod tests {
                 it.call(Outcome::Failure);
             }
             assert_eq!(it.look(), expected);
+            it.wait(10).await;
+            assert_eq!(it.call(Outcome::Failure), VOTES);
         }
     }
 

@@ -78,6 +78,6 @@ where
     fn call(&self, inner: &mut S, request: Req) -> KeyedFuture<Self::Call, P> {
         let paid = self.keys.find(&request).and_then(|limiter| limiter.try_acquire(1));
         let call = RateLimitFuture::new(&self.protocol, paid.map(|()| inner.call(request)));
-        KeyedFuture::without_lease(&self.protocol, call)
+        KeyedFuture::without_claim(&self.protocol, call)
     }
 }

@@ -41,7 +41,7 @@ fn pace_of(rate: Rate) -> (u64, u64) {
         0 => f64::INFINITY,
         count => rate.period().as_nanos() as f64 / count as f64,
     };
-    let capacity = (rate.capacity() as f64 * unit_price) as u64;
+    let capacity = (rate.burst_size() as f64 * unit_price) as u64;
     (unit_price.to_bits(), capacity.min(u64::MAX / 4))
 }
 
@@ -143,7 +143,7 @@ impl RateLimiter {
         let spent = (bucket.lacking() as f64 / bucket.unit_price()).ceil() as u64;
         RateLimiterSnapshot {
             rate,
-            available: if rate.count() == 0 { 0 } else { rate.capacity().saturating_sub(spent) },
+            available: if rate.count() == 0 { 0 } else { rate.burst_size().saturating_sub(spent) },
             rejected: bucket.rejected.get(),
             shadowed: bucket.shadowed.get(),
             shadow: bucket.shadow.load(Relaxed),

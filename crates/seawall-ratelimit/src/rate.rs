@@ -47,7 +47,7 @@ impl Rate {
     }
 
     /// What its bucket holds: the burst, or else the count.
-    pub const fn capacity(self) -> u64 {
+    pub const fn burst_size(self) -> u64 {
         if let Some(burst) = self.burst { burst } else { self.count }
     }
 }
@@ -74,6 +74,6 @@ impl Rate {
         let is_some = count > 0 && !period.is_zero() && period != Duration::MAX;
         let allowed = "at least 1, in a time that is above zero and ends";
         ConfigError::require(is_some, rate, format_args!("{count} in {period:?}"), allowed)?;
-        ConfigError::require(self.capacity() > 0, burst, self.capacity(), "at least 1")
+        ConfigError::require(self.burst_size() > 0, burst, self.burst_size(), "at least 1")
     }
 }

@@ -67,7 +67,9 @@ async fn a_delay_holds_its_permit_and_runs_into_the_timeout() {
 async fn it_strikes_its_share_of_the_attempts_also_of_keys() {
     let maps = willing().shadow(true).build().unwrap();
     let key = maps.per_key(4, |&key: &u8| key).lease(1).unwrap();
+    assert!(key.set_fault(Fault::new().error(), HOUR).is_err());
     maps.set_fault(Fault::new().error().share(0.25), HOUR).unwrap();
+    key.clear_fault();
     fastrand::seed(1);
     let results = futures::future::join_all((0..2_000).map(|_| call(&key, Do::OK))).await;
     let failed = results.iter().filter(|it| it.is_err()).count() as u64;

@@ -40,6 +40,13 @@ async fn so_it_is_behind_a_closed_breaker_when_the_limit_is_full_or_every_caller
 }
 
 #[tokio::test(start_paused = true)]
+async fn so_it_is_when_a_layer_further_in_rejects_every_call() {
+    let (maps, full) = (Downstream::new("maps"), Bulkhead::new("inner", 0));
+    maps.run(Boxed::new(), async { full.try_acquire() }).await.unwrap_err();
+    assert_eq!((maps.totals().failures, maps.health()), (0, Health::Down));
+}
+
+#[tokio::test(start_paused = true)]
 async fn it_is_degraded_while_fallbacks_answer_or_some_calls_fail() {
     let (covered, flaky) = (Downstream::new("maps"), Downstream::new("maps"));
     for _ in 0..100 {

@@ -112,3 +112,13 @@ async fn an_errors_text_keeps_no_secret_from_a_url() {
     );
     assert!(logs.text().contains("maps.example") && !logs.text().contains("SECRET"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_event_never_quotes_another_keys_error() {
+    let maps = touchy("maps");
+    let keyed = maps.per_key(4, |&key: &u8| key);
+    call(&keyed.lease(0).unwrap(), Do::ERR).await.unwrap_err();
+    keyed.lease(1).unwrap().breaker().try_acquire().unwrap().record(seawall::Outcome::Failure);
+    let has_error: Vec<_> = maps.events().iter().map(|it| it.error.is_some()).collect();
+    assert_eq!(has_error, [true, false]);
+}

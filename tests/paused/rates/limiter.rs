@@ -52,7 +52,7 @@ async fn extreme_rates_and_costs_are_harmless() {
             let results =
                 [0, 1, u64::MAX, u64::MAX, 1].map(|cost| limiter.try_acquire(cost).is_ok());
             assert!(rate.count() > 0 || results == [false; 5], "{rate:?}");
-            assert!(limiter.snapshot().available <= rate.capacity());
+            assert!(limiter.snapshot().available <= rate.burst_size());
         }
     }
 }
@@ -155,6 +155,31 @@ async fn an_inbounds_noisy_key_uses_none_of_the_common_rate_and_a_shed_request_p
     {
         assert_eq!(&visit(&site, "/a", tenant).await[..3], status, "{tenant}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_must_pass_the_rate_of_each_kind_of_key_and_pays_none_if_one_refuses() {
+    let by_path = |request: &http::Request<()>| request.uri().path().to_owned();
+    let paths = Keyed::new(10, by_path, |path| RateLimiter::new(path, Rate::per(1, HOUR)));
+    let api = Inbound::new("api");
+    let layer = api.layer(Axum::new()).rate_per_key(tenants(Rate::per(2, HOUR)));
+    let (site, before) = (site().layer(layer.rate_per_key(paths)), api.snapshot().totals());
+    for (path, status) in [("/a", "200"), ("/a", "429"), ("/b", "200"), ("/slow", "429")] {
+        assert_eq!(&visit(&site, path, "x").await[..3], status, "{path}");
+    }
+    let since = api.snapshot().totals() - before;
+    assert_eq!((since.served, since.rate_limited, api.health()), (2, 2, seawall::Health::Degraded));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_future_that_is_run_once_has_a_cost_that_can_be_settled() {
+    let llm = seawall::Downstream::builder("llm").cost_rate(Rate::per(10, HOUR)).build().unwrap();
+    let run =
+        || llm.run(seawall::Boxed::new(), async { "1".parse::<u8>() }).cost(10).with_attempts();
+    let ((first, paid), (second, refused)) = (run().await, run().await);
+    assert_eq!((first.is_ok(), paid.count(), second.is_ok(), refused.count()), (true, 1, false, 0));
+    paid.charge().unwrap().settle(0);
+    assert!(run().await.0.is_ok());
 }
 
 #[tokio::test(start_paused = true)]

@@ -21,7 +21,7 @@ fn a_builder_refuses_a_bad_rate_by_name() {
         (llm().rate(Rate::per(1, secs(0))), "rate"),
         (llm().rate(Rate::per_second(1).burst(0)), "rate_burst"),
         (llm().cost_rate(Rate::per(1, Duration::MAX)), "cost_rate"),
-        (llm().cost_rate(Rate::per_second(1).burst(0)), "cost_burst"),
+        (llm().cost_rate(Rate::per_second(1).burst(0)), "cost_rate_burst"),
         (llm().fleet_share(f64::NAN), "fleet_share"),
     ] {
         assert_eq!(builder.build().unwrap_err().field(), field);
@@ -62,7 +62,7 @@ fn a_rate_that_is_unclear_is_refused_with_its_line() {
         ("rate = '500/'", "500/min"),
         ("rate = '0/s'", "at least 1"),
         ("rate_burst = 5", "unless there is a `rate`"),
-        ("cost_burst = 5\nrate = '1/s'", "unless there is a `cost_rate`"),
+        ("cost_rate_burst = 5\nrate = '1/s'", "unless there is a `cost_rate`"),
         ("fleet_share = '150%'", "from 0 to 1"),
     ] {
         let error = apply(&Registry::new(), &format!("[downstream.llm]\n{keys}")).unwrap_err();

@@ -189,7 +189,7 @@ async fn a_hedge_is_charged_and_never_waits() {
     }
     let now = llm.snapshot();
     assert_eq!(
-        (backend.calls(), now.hedges, now.rejected_rate, now.bulkhead.in_flight),
+        (backend.calls(), now.hedges, now.rejected_rate_limited, now.bulkhead.in_flight),
         (3, 1, 0, 0)
     );
 }
@@ -212,7 +212,7 @@ async fn shadow_mode_sends_at_once_and_counts_what_the_queue_could_not_have_held
         (metered(ONE_A_SECOND).queue(2, HOUR).shadow(true).build().unwrap(), Sent::new());
     assert_eq!(endings([(); 5].map(|()| sent.call(&llm, 0))).await, [None; 5]);
     assert_eq!(
-        (sent.times(), llm.totals().shadowed_rate, llm.totals().rejected()),
+        (sent.times(), llm.totals().shadowed_rate_limited, llm.totals().rejected()),
         (vec![0; 5], 2, 0)
     );
 }

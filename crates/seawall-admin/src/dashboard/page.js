@@ -19,7 +19,7 @@ const SERIES = {
   failed: "failed",
   timed_out: "timed out",
   rejected: "rejected",
-  abandoned: "given up",
+  cancelled: "given up",
   fallbacks: "fell back",
 };
 const ALL_SERIES = /** @type {Series[]} */ (Object.keys(SERIES));

@@ -1,12 +1,12 @@
 // What the server's JSON says, in words. Nothing here touches the page.
 
 /**
- * @typedef {"succeeded" | "failed" | "timed_out" | "rejected" | "abandoned" | "fallbacks"} Series
+ * @typedef {"succeeded" | "failed" | "timed_out" | "rejected" | "cancelled" | "fallbacks"} Series
  * @typedef {Record<Series, number> & {seconds_ago: number}} Calls
  * @typedef {{cause: string, calls: number, failures: number, slow: number, consecutive: number}} Trip
  * @typedef {{per_second: number, available: number}} Bucket
- * @typedef {{calls: ?Bucket, cost: ?Bucket, share: ?number, waiting: number, remaining: ?number, paused_seconds: ?number}} Rate
- * @typedef {{name: string, standby: boolean, state: string, paused_seconds?: number}} Endpoint
+ * @typedef {{calls: ?Bucket, cost: ?Bucket, fleet_share: ?number, waiting: number, remaining: ?number, paused_seconds_left: ?number}} Rate
+ * @typedef {{name: string, standby: boolean, state: string, paused_seconds_left?: number}} Endpoint
  * @typedef {{at: string, downstream: ?string, kind: string, detail: string, error: ?string}} Happening
  *
  * @typedef {object} Common What downstreams and inbounds both have.
@@ -94,7 +94,7 @@ function some(names, count) {
 /** The shares of recent calls that got a fallback, and that got nothing. @param {?Calls} calls */
 function harm(calls) {
   if (!calls) return { fallbacks: 0, errors: 0 };
-  const bad = Math.max(calls.failed + calls.timed_out + calls.rejected, calls.fallbacks) + calls.abandoned;
+  const bad = Math.max(calls.failed + calls.timed_out + calls.rejected, calls.fallbacks) + calls.cancelled;
   const all = Math.max(1, calls.succeeded + bad);
   return { fallbacks: calls.fallbacks / all, errors: (bad - calls.fallbacks) / all };
 }
@@ -106,7 +106,7 @@ function hurt({ health, recent, overdue }) {
   if (health === "ok") return "Callers get answers.";
   const { fallbacks, errors } = harm(recent);
   const percent = (/** @type {number} */ share) => `${Math.ceil(100 * share)}% of calls`;
-  const what = recent.abandoned > recent.failed + recent.timed_out + recent.rejected ? "are given up before an answer" : "get an error";
+  const what = recent.cancelled > recent.failed + recent.timed_out + recent.rejected ? "are given up before an answer" : "get an error";
   const parts = [errors > 0 && `${percent(errors)} ${what}.`, fallbacks > 0 && `${percent(fallbacks)} get a fallback.`];
   return parts.filter(Boolean).join(" ") || "The next call will be rejected.";
 }
@@ -163,9 +163,9 @@ function rates(rate) {
   const parts = rate && [
     bucket(rate.calls, "calls"),
     bucket(rate.cost, "cost"),
-    rate.share !== null && `${Math.round(100 * rate.share)}% of the fleet's`,
+    rate.fleet_share !== null && `${Math.round(100 * rate.fleet_share)}% of the fleet's`,
     rate.remaining !== null && `the provider allows ${rate.remaining} more`,
-    rate.paused_seconds && `paused by the provider for ${lasting(rate.paused_seconds)}`,
+    rate.paused_seconds_left && `paused by the provider for ${lasting(rate.paused_seconds_left)}`,
     rate.waiting && `${rate.waiting} waiting`,
   ].filter(Boolean);
   return parts?.length && `Rate: ${parts.join(", ")}.`;
@@ -178,8 +178,8 @@ function rates(rate) {
 function parts({ pool, endpoints = [], rate }, all) {
   const [busiest] = all.filter((it) => pool && it.pool?.name === pool.name).sort((a, b) => b.in_flight - a.in_flight);
   const holder = pool?.borrowed && busiest ? ` ${busiest.name} has the most calls, ${busiest.in_flight}.` : "";
-  const out = endpoints.filter((it) => it.state !== "closed" || it.paused_seconds);
-  const names = out.map((it) => `${it.name} (${it.paused_seconds ? "paused" : it.state.replace("_", "-")})`);
+  const out = endpoints.filter((it) => it.state !== "closed" || it.paused_seconds_left);
+  const names = out.map((it) => `${it.name} (${it.paused_seconds_left ? "paused" : it.state.replace("_", "-")})`);
   return lines(
     pool && `Pool ${pool.name}: ${pool.borrowed} of ${pool.shared} shared permits are taken.${holder}`,
     endpoints.length && `Endpoints: ${endpoints.length - out.length} of ${endpoints.length} in use.${out.length ? ` Out: ${some(names, out.length)}` : ""}`,

@@ -12,14 +12,18 @@ pub fn brief(message: impl Display) -> String {
 
 /// An error's text as it may be shown to anyone. A URL keeps only its origin, since a secret may be in the rest.
 pub fn error_text(error: impl Display) -> String {
-    let (text, is_end) = (error.to_string(), |it: char| it.is_whitespace() || "\")>".contains(it));
+    let is_end = |it: char| it.is_whitespace() || it == '"';
     let without_secrets = |word: &str| {
         let Some((scheme, url)) = word.split_once("://") else { return word.to_owned() };
-        let (url, end) = url.split_at(url.trim_end_matches(is_end).len());
-        let host = url.split(['/', '?', '#']).next().and_then(|it| it.rsplit('@').next());
+        let (url, end) =
+            url.split_at(url.trim_end_matches(|it| is_end(it) || ")>,:".contains(it)).len());
+        let (authority, rest) = url.split_at(url.find(['/', '?', '#']).unwrap_or(url.len()));
+        // Then what looks like a host and a port may be a name and the start of a password.
+        let is_unsure = rest.contains('@') && authority.contains(':');
+        let host = authority.rsplit('@').next().filter(|_| !is_unsure);
         format!("{scheme}://{}{end}", host.unwrap_or_default())
     };
-    brief(text.split_inclusive(is_end).map(without_secrets).collect::<String>())
+    brief(error.to_string().split_inclusive(is_end).map(without_secrets).collect::<String>())
 }
 
 /// What `{:?}` gives, but without anyhow's backtrace, which takes far longer to print than a call may.
@@ -62,6 +66,8 @@ mod tests {
             ),
             (r#"url: "redis://user:pw@db:6379/0", and"#, r#"url: "redis://db:6379", and"#),
             ("http://a?next=https://b/key and http://c#key", "http://a and http://c"),
+            ("(https://a/Items(1)?key=k): <http://b/c>", "(https://a): <http://b>"),
+            ("redis://u:p)w@db redis://u:p/w@db http://a/b@c", "redis://db redis:// http://a"),
         ] {
             assert_eq!(error_text(text), shown);
         }

@@ -151,7 +151,7 @@ crate::__debug_by_name!(KeyedFuture<F, P>);
 impl<F, P: Clone> KeyedFuture<F, P> {
     /// One for a call that needs nothing more of its key's handle.
     #[doc(hidden)]
-    pub fn without_lease(protocol: &P, call: F) -> Self {
+    pub fn without_claim(protocol: &P, call: F) -> Self {
         Self { state: State::Called { call, claim: None }, protocol: protocol.clone() }
     }
 }

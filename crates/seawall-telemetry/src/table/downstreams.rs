@@ -89,9 +89,9 @@ const ROWS: &[Row] = &[
             ("open", |it| it.totals.rejected_open),
             ("full", |it| it.totals.rejected_full),
             ("queue_timeout", |it| it.totals.rejected_queue_timeout),
-            ("deadline_passed", |it| it.totals.rejected_deadline),
+            ("deadline_passed", |it| it.totals.rejected_deadline_passed),
             ("no_endpoint", |it| it.totals.rejected_no_endpoint),
-            ("rate_limited", |it| it.totals.rejected_rate),
+            ("rate_limited", |it| it.totals.rejected_rate_limited),
         ],
     },
     Row {
@@ -102,7 +102,7 @@ const ROWS: &[Row] = &[
         series: &[
             ("open", |it| it.totals.shadowed_open),
             ("full", |it| it.totals.shadowed_full),
-            ("rate_limited", |it| it.totals.shadowed_rate),
+            ("rate_limited", |it| it.totals.shadowed_rate_limited),
         ],
     },
     Row {

@@ -22,6 +22,10 @@ const ROWS: &[(&str, &str, Kind, Read)] = &[
 
 pub(super) fn add(table: &mut Table, registry: &Registry) {
     let inbounds = registry.inbounds();
+    table.add_health(
+        ("seawall_inbound_health", "inbound"),
+        inbounds.iter().map(|it| (it.name(), it.health())),
+    );
     let inbounds: Vec<_> = inbounds.iter().map(|it| (it.name(), it.snapshot())).collect();
 
     let mut requests = Vec::new();
@@ -37,7 +41,7 @@ pub(super) fn add(table: &mut Table, registry: &Registry) {
     let help = "Requests that have ended, apart from exempt ones.";
     table.add("seawall_inbound_requests", help, Counter, requests);
     let owners = inbounds.iter().map(|(name, now)| (*name, &now.rate));
-    rates::add(table, ("seawall_inbound", "inbound"), owners);
+    rates::add(table, &rates::ROWS[..3], ("seawall_inbound", "inbound"), owners);
 
     ROWS.iter().for_each(|&(name, help, kind, read)| {
         let samples =

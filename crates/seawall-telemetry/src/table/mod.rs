@@ -95,6 +95,7 @@ impl Sampler {
         endpoints::add(&mut table, &readings);
         rates::add(
             &mut table,
+            rates::ROWS,
             ("seawall", "downstream"),
             readings.iter().map(|(name, it)| (&**name, &it.own.rate)),
         );
@@ -122,18 +123,27 @@ impl Table {
     }
 
     /// What a downstream and its keys have in common.
-    fn add_callers(&mut self, downstreams: &[Downstream], readings: &[Named]) {
-        let samples = downstreams.iter().flat_map(|it| {
-            let now = it.health();
+    /// `label` names the owners.
+    fn add_health<'a>(
+        &mut self,
+        (name, label): (&str, &'static str),
+        owners: impl Iterator<Item = (&'a str, Health)>,
+    ) {
+        let samples = owners.flat_map(|(owner, now)| {
             [Health::Ok, Health::Degraded, Health::Down].map(|health| {
-                (labels(it.name(), Some(("health", health.to_string()))), u64::from(health == now))
+                (
+                    vec![(label, owner.to_owned()), ("health", health.to_string())],
+                    u64::from(health == now),
+                )
             })
         });
-        self.add(
-            "seawall_health",
-            "1 for what its callers are getting, and 0 for the others.",
-            Gauge,
-            samples,
+        self.add(name, "1 for what its callers are getting, and 0 for the others.", Gauge, samples);
+    }
+
+    fn add_callers(&mut self, downstreams: &[Downstream], readings: &[Named]) {
+        self.add_health(
+            ("seawall_health", "downstream"),
+            downstreams.iter().map(|it| (it.name(), it.health())),
         );
         for (at, (name, help)) in HISTOGRAMS.into_iter().enumerate() {
             let times = |it: &Downstream| Value::Times(Box::new(it.histograms()[at].clone()));

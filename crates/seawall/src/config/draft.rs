@@ -26,7 +26,7 @@ pub(super) struct Draft {
     /// The bursts of its two rates are the next two fields.
     pub(super) rates: RateSettings,
     pub(super) rate_burst: Option<u64>,
-    pub(super) cost_burst: Option<u64>,
+    pub(super) cost_rate_burst: Option<u64>,
     pub(super) shadow: bool,
     pub(super) allows_faults: bool,
     pub(super) breaker: BreakerSettings,
@@ -57,7 +57,7 @@ impl Draft {
             has_queue: true,
             rates,
             rate_burst: rates.calls.and_then(Rate::given_burst),
-            cost_burst: rates.cost.and_then(Rate::given_burst),
+            cost_rate_burst: rates.cost.and_then(Rate::given_burst),
             shadow,
             allows_faults,
             breaker,
@@ -142,7 +142,7 @@ impl Draft {
     ) -> Result<(), ConfigError> {
         for (rate, burst, key, needs) in [
             (self.rates.calls, &mut self.rate_burst, "rate_burst", "rate"),
-            (self.rates.cost, &mut self.cost_burst, "cost_burst", "cost_rate"),
+            (self.rates.cost, &mut self.cost_rate_burst, "cost_rate_burst", "cost_rate"),
         ] {
             if let Some(burst) = burst.take_if(|_| rate.is_none()).filter(|_| has(key)) {
                 return Err(ConfigError::new(
@@ -209,7 +209,7 @@ impl Draft {
         };
         let rates = RateSettings {
             calls: self.rates.calls.map(|rate| with(rate, self.rate_burst)),
-            cost: self.rates.cost.map(|rate| with(rate, self.cost_burst)),
+            cost: self.rates.cost.map(|rate| with(rate, self.cost_rate_burst)),
             ..self.rates
         };
         Ok(Settings {

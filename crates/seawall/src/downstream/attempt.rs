@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use pin_project::pin_project;
 use seawall_core::internal::{Hold, Watched, contain, on_panic};
 use seawall_core::protocol::{Judges, TimesOut};
-use seawall_core::{Charge, Outcome, Rejected, Verdict};
+use seawall_core::{Attempts, Charge, Outcome, Rejected, Verdict};
 use tokio::time::Instant;
 use tower::retry::budget::Budget;
 
@@ -132,6 +132,15 @@ impl<F> Attempt<F> {
         self.permits.bill.as_ref()?.charge.clone()
     }
 
+    /// The attempts of a call that had no other, and ended with `result`.
+    pub(super) fn as_only_one<R, P: Judges<R>>(
+        &self,
+        protocol: &P,
+        result: &Result<R, P::Error>,
+    ) -> Attempts {
+        Attempts::new(protocol.rejection(result).is_none().into(), None, self.charge())
+    }
+
     /// Gives it the work that `make` returns. That is the dependency's code.
     pub(super) fn load(
         self: Pin<&mut Self>,
@@ -225,8 +234,13 @@ impl<F> Attempt<F> {
                 *this.verdict = this.verdict.untimed();
             }
         }
-        if this.verdict.outcome() != Outcome::Success && Mishap::of(*this.verdict).is_some() {
-            contain(|| permits.note_error(&protocol.describe(&result)));
+        if this.verdict.outcome() != Outcome::Success {
+            if Mishap::of(*this.verdict).is_some() {
+                contain(|| permits.note_error(&protocol.describe(&result)));
+            } else if protocol.rejection(&result).is_some() {
+                // It was a layer further in, but the caller has no answer all the same.
+                permits.downstream.0.journal.count_mishap(Mishap::Rejected);
+            }
         }
         Poll::Ready(permits.settle(protocol, result, *this.verdict))
     }

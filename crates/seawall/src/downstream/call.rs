@@ -174,11 +174,8 @@ where
             let Some(more) = this.more else {
                 let result =
                     ready!(poll_once::<_, _, _, C>(this.attempt.as_mut(), this.protocol, cx));
-                let was_sent = this.protocol.rejection(&result).is_none();
-                return Poll::Ready((
-                    result,
-                    Attempts::new(was_sent.into(), None, this.attempt.charge()),
-                ));
+                let attempts = this.attempt.as_only_one(this.protocol, &result);
+                return Poll::Ready((result, attempts));
             };
             more.poll(this.attempt, this.protocol, cx)
                 .map(|result| (result, more.driver.attempts()))

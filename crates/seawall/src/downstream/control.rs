@@ -68,6 +68,9 @@ impl Downstream {
     /// follow this one through reloads, and are named `name/key`. The limit and the rates are for
     /// each key. In a pool each is a guest, which borrows shared permits and has no use of a floor.
     ///
+    /// A key's [`health`](Self::health), [`events`](Self::events) and [`on_attempt`](Self::on_attempt) cover the
+    /// calls of this downstream and all of its keys.
+    ///
     /// Each call of this makes downstreams of its own. To have two clients share a key's limit and
     /// breaker, clone the [`Keyed`].
     ///

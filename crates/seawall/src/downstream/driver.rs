@@ -296,13 +296,7 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
             Ok(()) => attempt
                 .as_mut()
                 .poll(protocol, cx, |work, cx, stamper| S::poll(protocol, work, cx, stamper)),
-            Err(rejected) => {
-                let result = attempt.as_mut().reject(protocol, rejected);
-                if purpose == Purpose::Hedge {
-                    attempt.downstream().0.journal.retract(Mishap::Rejected);
-                }
-                Poll::Ready(result)
-            }
+            Err(rejected) => Poll::Ready(attempt.as_mut().reject(protocol, rejected)),
         };
         let is_rejected = matches!(&polled, Poll::Ready(it) if protocol.rejection(it).is_some());
         match purpose {
@@ -313,6 +307,9 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
         let result = ready!(polled);
         if is_rejected {
             self.sent -= 1;
+            if purpose == Purpose::Hedge {
+                attempt.downstream().0.journal.retract(Mishap::Rejected);
+            }
         } else {
             (self.endpoint, self.charge) = (endpoint, attempt.charge());
         }

@@ -67,22 +67,25 @@ impl<P, Req> KeyedDownstreamLayer<P, Req> {
         self,
         copy: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static,
     ) -> KeyedDownstreamLayer<P, Req, ReplayWith<Req>> {
-        KeyedDownstreamLayer {
-            protocol: self.protocol,
-            keys: self.keys,
-            replay: ReplayWith::new(copy),
-        }
+        self.map_replay(|_| ReplayWith::new(copy))
     }
 }
 
 impl<P, Req, C> KeyedDownstreamLayer<P, Req, C> {
+    fn map_replay<D>(self, change: impl FnOnce(C) -> D) -> KeyedDownstreamLayer<P, Req, D> {
+        KeyedDownstreamLayer {
+            protocol: self.protocol,
+            keys: self.keys,
+            replay: change(self.replay),
+        }
+    }
+
     /// As [`DownstreamLayer::hedge_if`]. Call it after `replay_with`.
     pub fn hedge_if(
         self,
         is_safe: impl Fn(&Req) -> bool + Send + Sync + 'static,
     ) -> KeyedDownstreamLayer<P, Req, Marked<Req, C, true>> {
-        let Self { protocol, keys, replay } = self;
-        KeyedDownstreamLayer { protocol, keys, replay: Marked::new(is_safe, replay) }
+        self.map_replay(|replay| Marked::new(is_safe, replay))
     }
 
     /// As [`DownstreamLayer::cost`]. Call it after `replay_with`.
@@ -90,21 +93,18 @@ impl<P, Req, C> KeyedDownstreamLayer<P, Req, C> {
         self,
         cost: impl Fn(&Req) -> u64 + Send + Sync + 'static,
     ) -> KeyedDownstreamLayer<P, Req, Costed<Req, C>> {
-        let Self { protocol, keys, replay } = self;
-        KeyedDownstreamLayer { protocol, keys, replay: Costed(replay, Arc::new(cost)) }
+        self.map_replay(|replay| Costed(replay, Arc::new(cost)))
     }
 
     /// As [`DownstreamLayer::watch_requests`].
     pub fn watch_requests(self) -> KeyedDownstreamLayer<P, Req, Watching<C>> {
-        let Self { protocol, keys, replay } = self;
-        KeyedDownstreamLayer { protocol, keys, replay: Watching(replay) }
+        self.map_replay(Watching)
     }
 
     /// As [`DownstreamLayer::propagate`].
     #[cfg(feature = "http")]
     pub fn propagate(self) -> KeyedDownstreamLayer<P, Req, crate::retry::Propagating<C>> {
-        let Self { protocol, keys, replay } = self;
-        KeyedDownstreamLayer { protocol, keys, replay: crate::retry::Propagating(replay) }
+        self.map_replay(crate::retry::Propagating)
     }
 }
 
@@ -116,12 +116,7 @@ impl<B, C> KeyedDownstreamLayer<crate::GrpcClient, http::Request<B>, C> {
         methods: impl IntoIterator<Item: AsRef<str>>,
     ) -> KeyedDownstreamLayer<crate::GrpcClient, http::Request<B>, Marked<http::Request<B>, C, false>>
     {
-        let Self { protocol, keys, replay } = self;
-        KeyedDownstreamLayer {
-            protocol,
-            keys,
-            replay: Marked::new(crate::retry::by_method(methods), replay),
-        }
+        self.map_replay(|replay| Marked::new(crate::retry::by_method(methods), replay))
     }
 }
 

@@ -188,8 +188,8 @@ impl Parts {
             endpoints: self.rosters.snapshot(),
             rejected_no_endpoint: self.rosters.rejected.get(),
             rate: meter.and_then(|meter| meter.snapshot()),
-            rejected_rate: meter.map_or(0, |meter| meter.rejected.get()),
-            shadowed_rate: meter.map_or(0, |meter| meter.shadowed.get()),
+            rejected_rate_limited: meter.map_or(0, |meter| meter.rejected.get()),
+            shadowed_rate_limited: meter.map_or(0, |meter| meter.shadowed.get()),
             fault: self.journal.faults.snapshot(),
             faults_injected: self.journal.faults.struck.get(),
             fallbacks_answered: fallbacks.answered(),
@@ -294,9 +294,9 @@ pub struct DownstreamSnapshot {
     /// Its rates, if it has any or follows its provider's.
     pub rate: Option<RateSnapshot>,
     /// Calls that were over a rate, and could not wait for long enough.
-    pub rejected_rate: u64,
+    pub rejected_rate_limited: u64,
     /// Calls that would have been, but for shadow mode.
-    pub shadowed_rate: u64,
+    pub shadowed_rate_limited: u64,
     /// The [fault](Downstream::set_fault) that is being injected, if any.
     pub fault: Option<FaultSnapshot>,
     /// Attempts that a fault has struck. A downstream and its keys are counted together.

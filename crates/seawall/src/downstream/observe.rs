@@ -53,20 +53,26 @@ impl Downstream {
     ///
     /// # Errors
     ///
-    /// If it does not [allow faults](crate::DownstreamBuilder::allow_faults), the fault would do nothing, or
-    /// `time` is zero or over a day.
+    /// If it does not [allow faults](crate::DownstreamBuilder::allow_faults), it is a [key's](Self::per_key),
+    /// the fault would do nothing, or `time` is zero or over a day.
     pub fn set_fault(&self, fault: Fault, time: Duration) -> Result<(), ConfigError> {
+        let allowed = "a whole downstream, since a fault strikes all of its keys";
+        ConfigError::require(!self.is_key(), "downstream", self.name(), allowed)?;
         let fault = self.0.journal.faults.set(fault, time)?;
         tracing::warn!(downstream = ?self.name(), %fault, "fault set");
         self.0.journal.note(EventKind::Fault, format_args!("injecting {fault}"));
         Ok(())
     }
 
-    /// Ends any fault. Attempts that it has already struck go on as they were.
+    /// Ends any fault that was set on it. Attempts that it has already struck go on as they were.
     pub fn clear_fault(&self) {
-        if self.0.journal.faults.clear() {
+        if !self.is_key() && self.0.journal.faults.clear() {
             self.0.note_fault_cleared();
         }
+    }
+
+    fn is_key(&self) -> bool {
+        self.0.name != self.0.journal.name
     }
 }
 

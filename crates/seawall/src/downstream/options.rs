@@ -5,7 +5,8 @@ macro_rules! request_options {
     ($name:ident $(<$service:ident>)?) => {
         impl<$($service,)? P: seawall_core::Protocol> $name<$($service,)? P> {
             /// Has `copy` say which requests are safe to send again, by copying them. Under `Boxed` and
-            /// `Typed`, nothing is [retried](crate::DownstreamBuilder::retry) without this.
+            /// `Typed`, nothing is [retried](crate::DownstreamBuilder::retry) without this. Under an HTTP protocol, follow it with
+            /// [`watch_requests`](Self::watch_requests).
             pub fn replay_with<Req>(
                 self,
                 copy: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static,
@@ -71,8 +72,8 @@ macro_rules! request_options {
             }
 
             /// Has it look at each request, so that a stalled upload or the caller's own deadline is not held
-            /// against the dependency. The HTTP protocols do that anyway. Call this under the gRPC ones, and
-            /// after `replay_with`.
+            /// against the dependency. It is needed under the gRPC protocols, and under any protocol once
+            /// `replay_with` is used.
             pub fn watch_requests(self) -> $name<$($service,)? P, crate::retry::Watching<C>> {
                 self.map_replay(crate::retry::Watching)
             }

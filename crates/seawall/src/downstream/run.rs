@@ -1,10 +1,11 @@
 //! A call that is a future.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
 use pin_project::pin_project;
 use seawall_bulkhead::internal::Asking;
+use seawall_core::Attempts;
 use seawall_core::protocol::{Protocol, TimesOut};
 
 use super::Downstream;
@@ -17,6 +18,7 @@ use super::unused::Unused;
 pub struct RunFuture<F, P> {
     #[pin]
     state: Run<F>,
+    cost: Option<u64>,
     protocol: P,
 }
 
@@ -32,7 +34,25 @@ seawall_core::__debug_by_name!(RunFuture<F, P>);
 
 impl<F, P: Protocol> RunFuture<F, P> {
     pub(super) fn new(downstream: Downstream, protocol: P, future: F) -> Self {
-        Self { state: Run::Unpolled(Some((downstream, future))), protocol }
+        Self { state: Run::Unpolled(Some((downstream, future))), cost: None, protocol }
+    }
+
+    /// What it is charged against the [`cost_rate`](crate::DownstreamBuilder::cost_rate).
+    pub fn cost(self, cost: u64) -> Self {
+        Self { cost: Some(cost), ..self }
+    }
+
+    /// Gives its result together with its one attempt, or none if it was rejected.
+    pub async fn with_attempts<T, E>(self) -> (Result<P::Response, P::Error>, Attempts)
+    where
+        F: Future<Output = Result<T, E>>,
+        P: TimesOut<T, E>,
+    {
+        let mut call = pin!(self);
+        let result = call.as_mut().await;
+        let Run::Started(attempt) = &call.state else { unreachable!("it has ended") };
+        let attempts = attempt.as_only_one(&call.protocol, &result);
+        (result, attempts)
     }
 }
 
@@ -59,6 +79,7 @@ where
                 }
                 settings.terms(Asking::Finally)
             });
+            let terms = downstream.0.at_cost(terms, *this.cost);
             let attempt = Attempt::start(downstream, terms, None, Some(future));
             this.state.set(Run::Started(attempt));
         }

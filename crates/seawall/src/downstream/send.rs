@@ -11,7 +11,7 @@ use seawall_core::protocol::TimesOut;
 use seawall_core::{TimedOut, Verdict};
 use tokio::time::Instant;
 
-use super::blame::{End, Fault, whose_fault};
+use super::blame::{Blame, End, whose_fault};
 use super::sent::{Sent, upload_of};
 use super::settings::Terms;
 use super::settle::Permits;
@@ -160,7 +160,7 @@ impl Permits {
             return;
         };
         let facts = sent.facts(&parts.latencies, self.request.as_ref());
-        if whose_fault(End::Abandoned, &facts) == Fault::Dependency
+        if whose_fault(End::Abandoned, &facts) == Blame::Dependency
             && !parts.bulkhead.is_for_server()
         {
             self.is_overdue = true;
@@ -197,10 +197,10 @@ impl Permits {
         let sent = self.sent.as_ref().expect("polled after completion");
         let facts = sent.facts(&self.downstream.0.latencies, self.request.as_ref());
         self.timed_out(sent.time).delayed_by(match whose_fault(End::TimedOut, &facts) {
-            Fault::Caller if facts.cut_from.is_some() => DelayedBy::Caller,
-            Fault::Upload => DelayedBy::Upload,
-            Fault::Process => DelayedBy::Process,
-            Fault::Dependency | Fault::Caller => DelayedBy::Dependency,
+            Blame::Caller if facts.cut_from.is_some() => DelayedBy::Caller,
+            Blame::Upload => DelayedBy::Upload,
+            Blame::Process => DelayedBy::Process,
+            Blame::Dependency | Blame::Caller => DelayedBy::Dependency,
         })
     }
 }

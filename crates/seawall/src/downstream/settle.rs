@@ -9,7 +9,7 @@ use seawall_core::{Outcome, Permit, Verdict};
 use tokio::time::Instant;
 
 use super::Downstream;
-use super::blame::{End, Fault, whose_fault};
+use super::blame::{Blame, End, whose_fault};
 use super::sent::Sent;
 use super::trace::Trace;
 use crate::endpoints::Visit;
@@ -149,10 +149,10 @@ impl Permits {
             *parts.last_short_timeout.lock() = Some(Instant::now());
         }
         match (whose_fault(end, &facts), end) {
-            (Fault::Dependency, End::Abandoned) => Verdict::TIMEOUT,
-            (Fault::Dependency, _) | (_, End::Abandoned) => verdict,
-            (Fault::Caller, _) => Outcome::Cancelled.into(),
-            (Fault::Upload | Fault::Process, _) => Outcome::Ignored.into(),
+            (Blame::Dependency, End::Abandoned) => Verdict::TIMEOUT,
+            (Blame::Dependency, _) | (_, End::Abandoned) => verdict,
+            (Blame::Caller, _) => Outcome::Cancelled.into(),
+            (Blame::Upload | Blame::Process, _) => Outcome::Ignored.into(),
         }
     }
 

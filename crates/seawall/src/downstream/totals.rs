@@ -48,17 +48,17 @@ totals! {
     /// Calls that waited for a permit in vain.
     rejected_queue_timeout = bulkhead.rejected_queue_timeout;
     /// Calls whose [`Scope`](crate::Scope) had no time left.
-    rejected_deadline = bulkhead.rejected_deadline;
+    rejected_deadline_passed = bulkhead.rejected_deadline_passed;
     /// Calls whose list of [`Endpoints`](crate::Endpoints) was empty.
     rejected_no_endpoint = rejected_no_endpoint;
     /// Calls that were over a rate, and could not wait for long enough.
-    rejected_rate = rejected_rate;
+    rejected_rate_limited = rejected_rate_limited;
     /// Calls that the breaker would have rejected, but for shadow mode.
     shadowed_open = breaker.totals.shadowed;
     /// Calls that the bulkhead would have rejected, but for shadow mode.
     shadowed_full = bulkhead.shadowed;
     /// Calls that a rate would have rejected, but for shadow mode.
-    shadowed_rate = shadowed_rate;
+    shadowed_rate_limited = shadowed_rate_limited;
     /// How often the breaker opened.
     opened = breaker.totals.opened;
     /// How often it went half-open.
@@ -87,9 +87,9 @@ impl DownstreamTotals {
         self.rejected_open
             + self.rejected_full
             + self.rejected_queue_timeout
-            + self.rejected_deadline
+            + self.rejected_deadline_passed
             + self.rejected_no_endpoint
-            + self.rejected_rate
+            + self.rejected_rate_limited
     }
 }
 

@@ -125,7 +125,7 @@ impl Permits {
                 Purpose::Hedge => (&journal.pages().hedge_log, "hedging a call"),
                 _ => (&journal.pages().retry_log, "retrying a call"),
             };
-            let (endpoint, injecting) =
+            let (endpoint, fault) =
                 (endpoint.map(|it| &**it), journal.faults.snapshot().map(|_| true));
             seawall_core::__log_throttled!(
                 log,
@@ -133,7 +133,7 @@ impl Permits {
                 ?downstream,
                 attempt,
                 endpoint,
-                injecting,
+                fault,
                 "{what}"
             );
         }

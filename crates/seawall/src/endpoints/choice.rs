@@ -16,7 +16,7 @@ pub(super) struct Candidate {
     pub(super) is_standby: bool,
     /// Whether its provider has said that there is no quota left for this attempt.
     pub(super) is_spent: bool,
-    /// One for a breaker that is not closed, and one for [seeming sick](super::health::Health::seems_sick).
+    /// One for a breaker that is not closed, and one for [seeming sick](super::health::Vitals::seems_sick).
     pub(super) symptoms: u8,
     /// Whether this call has been there.
     pub(super) was_tried: bool,

@@ -43,7 +43,7 @@ pub(crate) struct Patience {
 }
 
 #[derive(Debug)]
-pub(super) struct Health {
+pub(super) struct Vitals {
     /// The attempts that have no head yet.
     pub(super) waiting: usize,
     /// Since when enough have waited, with no answer to any.
@@ -63,7 +63,7 @@ pub(super) struct Health {
     returned_at: Option<Time>,
 }
 
-impl Health {
+impl Vitals {
     pub(super) const NEW: Self = Self {
         waiting: 0,
         silent_since: Time::NEVER,

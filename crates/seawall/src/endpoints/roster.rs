@@ -12,7 +12,7 @@ use seawall_core::internal::{Clock, Gate, Time};
 use tokio::time::Instant;
 
 use super::choice::{Candidate, choose};
-use super::health::{Health, Patience};
+use super::health::{Patience, Vitals};
 use crate::downstream::Purpose;
 use crate::meter::{Need, Provider};
 
@@ -47,7 +47,7 @@ pub struct EndpointSnapshot {
 pub(super) struct Endpoint {
     pub(super) name: Arc<str>,
     breaker: CircuitBreaker,
-    pub(super) health: Mutex<Health>,
+    pub(super) health: Mutex<Vitals>,
     pub(super) provider: Arc<Provider>,
     attempts: Counter,
     pub(super) failures: Counter,
@@ -121,7 +121,7 @@ impl Roster {
                 Arc::new(Endpoint {
                     name,
                     breaker,
-                    health: Mutex::new(Health::NEW),
+                    health: Mutex::new(Vitals::NEW),
                     provider,
                     attempts,
                     failures,
@@ -208,7 +208,7 @@ impl Roster {
         let (list, now) = (self.list.lock(), self.clock.now());
         list.members.iter().any(|Member { endpoint, .. }| {
             let is_well =
-                |health: &mut Health| health.streak(now) == 0 && !health.seems_sick(patience, now);
+                |health: &mut Vitals| health.streak(now) == 0 && !health.seems_sick(patience, now);
             !left_out(endpoint) && endpoint.is_closed() && is_well(&mut endpoint.health.lock())
         })
     }

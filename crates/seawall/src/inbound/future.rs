@@ -41,7 +41,7 @@ struct Visit {
     inbound: Inbound,
     priority: Option<Priority>,
     /// Its key's limiter, which is paid back if it is shed, and when it paid.
-    paid: Option<(RateLimiter, Instant)>,
+    paid: Option<(Vec<RateLimiter>, Instant)>,
 }
 
 impl Visit {
@@ -69,10 +69,10 @@ impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
     pub(super) fn guarded(
         protocol: P,
         inbound: Inbound,
-        paid: Option<RateLimiter>,
+        paid: Vec<RateLimiter>,
         serving: Serving<S, Req>,
     ) -> Self {
-        let paid = paid.map(|limiter| (limiter, Instant::now()));
+        let paid = (!paid.is_empty()).then(|| (paid, Instant::now()));
         let visit = Visit { inbound, priority: Some(serving.scope().rank()), paid };
         Self { state: State::Guarded(serving, visit), protocol }
     }
@@ -108,7 +108,9 @@ where
             Served::Shed(_) => |it| &it.shed,
         });
         if let Served::Shed(reason) = served {
-            visit.paid.iter().for_each(|(limiter, at)| limiter.refund(at.elapsed()));
+            if let Some((limiters, at)) = &visit.paid {
+                limiters.iter().for_each(|limiter| limiter.refund(at.elapsed()));
+            }
             mark_as_shed(&mut response, reason);
             return Poll::Ready(Ok(response));
         }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use http::request::Parts;
 use http::{Request, Response};
@@ -44,7 +45,7 @@ pub struct InboundLayer<P> {
 struct Rules {
     priority: Option<Rule<Option<Priority>>>,
     exempt: Vec<Rule<bool>>,
-    limiters: Option<Keys<Request<()>, RateLimiter>>,
+    limiters: Vec<Keys<Request<()>, RateLimiter>>,
 }
 
 type Rule<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
@@ -77,11 +78,12 @@ impl<P> InboundLayer<P> {
 
     /// Gives each key, such as each client's address, a rate of its own. The key is read from the request
     /// without its body. A request must pass this before the inbound's own [`rate`](crate::InboundBuilder::rate).
+    /// Call it again for another kind of key. A request must pass all, and pays none if one refuses it.
     pub fn rate_per_key<K>(mut self, limiters: Keyed<Request<()>, K, RateLimiter>) -> Self
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
     {
-        self.rules_mut().limiters = Some(limiters.into_keys());
+        self.rules_mut().limiters.push(limiters.into_keys());
         self
     }
 
@@ -124,7 +126,7 @@ where
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let InboundLayer { protocol, inbound, rules, trusts_priority } = &self.layer;
         let (protocol, inner, mut given) = (protocol.clone(), self.inner.clone(), None);
-        let mut paid = Ok(None);
+        let mut paid = Ok(Vec::new());
         if let Some(Rules { priority, exempt, limiters }) = rules.as_deref() {
             let (head, body) = request.into_parts();
             if exempt.iter().any(|exempt| exempt(&head)) {
@@ -133,7 +135,7 @@ where
             }
             given = priority.as_ref().and_then(|priority| priority(&head));
             let head = Request::from_parts(head, ());
-            paid = limiters.as_ref().map_or(Ok(None), |limiters| inbound.pay(limiters, &head));
+            paid = inbound.pay(limiters, &head);
             request = head.map(|()| body);
         }
         let priority = claimed_priority(request.headers_mut(), *trusts_priority).or(given);
@@ -149,15 +151,23 @@ impl Inbound {
     /// Returns the limiter that the request has paid. In shadow mode it may go on without.
     fn pay(
         &self,
-        limiters: &Keys<Request<()>, RateLimiter>,
+        limiters: &[Keys<Request<()>, RateLimiter>],
         head: &Request<()>,
-    ) -> Result<Option<RateLimiter>, Rejected> {
-        match limiters.find(head).and_then(|it| it.try_acquire(1).map(|()| it.clone())) {
-            Err(_) if self.0.pipeline.is_rate_shadowing() => {
-                self.0.shadowed_by_key.increment();
-                Ok(None)
+    ) -> Result<Vec<RateLimiter>, Rejected> {
+        let mut paid = Vec::new();
+        for keys in limiters {
+            match keys.find(head).and_then(|it| it.try_acquire(1).map(|()| it.clone())) {
+                Ok(limiter) => paid.push(limiter),
+                Err(_) if self.0.pipeline.is_rate_shadowing() => {
+                    self.0.shadowed_by_key.increment();
+                    break;
+                }
+                Err(rejected) => {
+                    paid.iter().for_each(|limiter| limiter.refund(Duration::ZERO));
+                    return Err(rejected);
+                }
             }
-            paid => paid.map(Some),
         }
+        Ok(paid)
     }
 }

@@ -102,6 +102,11 @@ impl Inbound {
         self.0.pipeline.set_rate(rate)
     }
 
+    /// What its callers have got in about the last 15 s in which there were any.
+    pub fn health(&self) -> Health {
+        self.0.pipeline.health()
+    }
+
     /// Its load and its counts now.
     pub fn snapshot(&self) -> InboundSnapshot {
         let Parts { pipeline, uploads, streams, counters, shadowed_by_key, .. } = &*self.0;
@@ -118,7 +123,7 @@ impl Inbound {
             shadowed: now.bulkhead.shadowed
                 + uploads.shadowed
                 + streams.shadowed
-                + now.shadowed_rate
+                + now.shadowed_rate_limited
                 + shadowed_by_key.get(),
             rate: now.rate,
             streams_refused: streams.rejected_full,

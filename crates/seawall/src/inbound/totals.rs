@@ -1,6 +1,6 @@
 //! How an inbound's requests have ended.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 
 use seawall_core::Priority;
 use seawall_core::internal::sync::Counter;
@@ -30,6 +30,14 @@ macro_rules! totals {
 
             fn add(self, other: Self) -> Self {
                 Self { $($field: self.$field.saturating_add(other.$field),)+ }
+            }
+        }
+
+        impl Sub for InboundTotals {
+            type Output = Self;
+
+            fn sub(self, other: Self) -> Self {
+                Self { $($field: self.$field.saturating_sub(other.$field),)+ }
             }
         }
     };

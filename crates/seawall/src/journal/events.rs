@@ -23,7 +23,8 @@ pub struct Event {
     pub kind: EventKind,
     /// What it was, in at most 400 bytes.
     pub detail: String,
-    /// For a breaker's event, the text of the downstream's last error, if that came in the minute before.
+    /// For a breaker's event, the text of the downstream's last error, if that came in the minute before and from
+    /// the same key.
     pub error: Option<String>,
 }
 

@@ -4,6 +4,7 @@
 mod events;
 mod histogram;
 mod timeline;
+mod transitions;
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -13,7 +14,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use seawall_breaker::internal::TransitionLog;
-use seawall_breaker::{Cause, Counts, State, Transition};
 use seawall_core::internal::sync::Mutex;
 use seawall_core::internal::{Clock, Ending, Listener, Throttle, Time, contain, error_text};
 use seawall_core::{Outcome, Verdict};
@@ -27,9 +27,6 @@ use self::timeline::Timeline;
 pub use self::timeline::{Calls, Health, SLOT};
 use crate::AttemptReport;
 use crate::fault::Faults;
-
-/// An older error is not offered as the reason for a breaker's event.
-const ERROR_EXPLAINS_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Journal {
     pub(crate) name: Arc<str>,
@@ -58,7 +55,7 @@ pub(crate) struct Pages {
     /// What plain layers had counted when the timeline was last read.
     last_read: Mutex<Calls>,
     events: Mutex<Events>,
-    last_error: Mutex<Option<(Time, String)>>,
+    last_error: Mutex<Option<LastError>>,
     listeners: Mutex<Arc<[Listener<Observation>]>>,
     /// For the breakers of its keys.
     pub(crate) key_log: OnceLock<Arc<TransitionLog>>,
@@ -74,6 +71,14 @@ pub enum Observation {
     Attempt(Arc<str>, AttemptReport),
     /// One has waited this long in a queue, and was then admitted or rejected.
     Wait(Arc<str>, Duration),
+}
+
+#[derive(Clone)]
+struct LastError {
+    at: Time,
+    /// The downstream, or the key.
+    of: Arc<str>,
+    text: String,
 }
 
 /// How a call ends without a good answer.
@@ -210,7 +215,7 @@ impl Journal {
                 .map(|(slot, it)| (start_of(slot), it))
                 .collect(),
             trouble: timeline.trouble(totals).map(|it| start_of(it.start)..start_of(it.end)),
-            last_error: pages.last_error.lock().clone().map(|(at, text)| (on_the_wall(at), text)),
+            last_error: pages.last_error.lock().clone().map(|it| (on_the_wall(it.at), it.text)),
         }
     }
 
@@ -223,7 +228,7 @@ impl Journal {
 
     /// An attempt of `downstream`, which may be a key, has failed.
     #[cold]
-    pub(crate) fn note_error(&self, downstream: &str, error: impl Display) {
+    pub(crate) fn note_error(&self, downstream: &Arc<str>, error: impl Display) {
         let (pages, error) = (self.pages(), error_text(error));
         seawall_core::__log_throttled!(
             pages.failure_log,
@@ -232,52 +237,12 @@ impl Journal {
             ?error,
             "an attempt failed"
         );
-        *pages.last_error.lock() = Some((self.clock.now(), error));
+        *pages.last_error.lock() =
+            Some(LastError { at: self.clock.now(), of: Arc::clone(downstream), text: error });
     }
 
     pub(crate) fn note(&self, kind: EventKind, detail: impl Display) {
         self.pages().events.lock().push(Event::now(Some(Arc::clone(&self.name)), kind, detail));
-    }
-
-    pub(crate) fn note_transition(
-        &self,
-        &Transition { ref name, to, cause, counts, .. }: &Transition,
-    ) {
-        let Counts { calls, failures, slow, consecutive, .. } = counts;
-        let (kind, why) = match (to, cause) {
-            (State::Open, Cause::FailureRate) => {
-                (EventKind::Opened, format!("{failures} of {calls} calls failed"))
-            }
-            (State::Open, Cause::SlowRate) => {
-                (EventKind::Opened, format!("{slow} of {calls} calls were slow"))
-            }
-            (State::Open, Cause::Consecutive) => {
-                (EventKind::Opened, format!("{consecutive} calls failed in a row"))
-            }
-            (State::Open, _) => (EventKind::Opened, cause.to_string().replace('_', " ")),
-            (State::Closed, _) if cause != Cause::Fleet => {
-                (EventKind::Closed, cause.to_string().replace('_', " "))
-            }
-            _ => return,
-        };
-        let (pages, key) = (self.pages(), (*name != self.name).then_some(name));
-        let mut events = pages.events.lock();
-        let is_news = match cause {
-            // A trial that the fleet asked for is the only one that can be the first to open it.
-            Cause::TrialsFailed => key.is_none() && !events.ends_open(),
-            Cause::Override => key.is_none(),
-            _ => true,
-        };
-        if is_news {
-            let named = key.map(|key| format!("{key}: ")).unwrap_or_default();
-            let label = self.faults.snapshot().map_or("", |_| ", under an injected fault");
-            let is_related =
-                |at: Time| cause != Cause::Override && self.clock.now() < at + ERROR_EXPLAINS_FOR;
-            let error = pages.last_error.lock().clone().filter(|&(at, _)| is_related(at));
-            let event =
-                Event::now(Some(Arc::clone(&self.name)), kind, format_args!("{named}{why}{label}"));
-            events.push_from(key.cloned(), Event { error: error.map(|(_, text)| text), ..event });
-        }
     }
 
     pub(crate) fn events(&self) -> Vec<Event> {

@@ -20,7 +20,9 @@ const DOWN: f64 = 2.0 / 3.0;
 const DEGRADED: f64 = 0.01;
 
 /// What a [`Downstream`](crate::Downstream)'s callers are getting, whatever the state of its breaker.
+/// A worse one compares as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Health {
     /// Real answers.
     Ok,

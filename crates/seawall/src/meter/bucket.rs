@@ -30,7 +30,7 @@ impl Bucket {
     }
 
     fn capacity(&self) -> f64 {
-        self.rate.capacity() as f64 * self.share
+        self.rate.burst_size() as f64 * self.share
     }
 
     pub(super) fn lack(&self, now: Instant) -> f64 {
@@ -59,7 +59,7 @@ impl Bucket {
 
     /// One that was half full stays half full, and a debt stays as it is.
     pub(super) fn set_rate(&mut self, rate: Rate, now: Instant) {
-        let scale = rate.capacity() as f64 / self.rate.capacity() as f64;
+        let scale = rate.burst_size() as f64 / self.rate.burst_size() as f64;
         let debt = (-self.level(now)).max(0.0);
         *self =
             Self { rate, share: self.share, lack: (self.lack(now) - debt) * scale + debt, at: now };

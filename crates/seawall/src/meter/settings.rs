@@ -22,7 +22,7 @@ impl RateSettings {
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         self.calls.iter().try_for_each(|rate| rate.check(["rate", "rate_burst"]))?;
-        self.cost.iter().try_for_each(|rate| rate.check(["cost_rate", "cost_burst"]))?;
+        self.cost.iter().try_for_each(|rate| rate.check(["cost_rate", "cost_rate_burst"]))?;
         self.fleet_share.iter().try_for_each(|&share| {
             ConfigError::require((0.0..=1.0).contains(&share), "fleet_share", share, "from 0 to 1")
         })

@@ -16,7 +16,7 @@ pub struct RateSnapshot {
     /// Its `cost_rate`.
     pub cost: Option<BucketSnapshot>,
     /// This instance's share of them, if they are a fleet's.
-    pub share: Option<f64>,
+    pub fleet_share: Option<f64>,
     /// The calls that are waiting for rate.
     pub waiting: usize,
     /// The calls that the provider last said were left, until that quota resets.
@@ -50,7 +50,7 @@ impl Meter {
         state.settings.is_on().then(|| RateSnapshot {
             calls: state.calls.as_ref().map(read),
             cost: state.cost.as_ref().map(read),
-            share: state.share(),
+            fleet_share: state.share(),
             waiting: state.seats.ahead_of(Priority::Low),
             remaining: provider.and_then(|it| it.remaining(now)),
             paused_for: provider.map(|it| it.pause(now)).filter(|pause| !pause.is_zero()),

@@ -84,7 +84,7 @@ impl Registry {
         Self::default()
     }
 
-    /// A registry with the downstreams and pools that `config` names.
+    /// A registry with the downstreams, inbounds and pools that `config` names.
     ///
     /// # Errors
     ///
@@ -163,7 +163,7 @@ impl Registry {
         Ok(changing)
     }
 
-    /// Applies `config` to the running downstreams and pools, all or nothing, and returns what
+    /// Applies `config` to the running downstreams, inbounds and pools, all or nothing, and returns what
     /// changed. They keep their state: an open breaker stays open, and calls keep their permits.
     ///
     /// What the config names for the first time is made. What it no longer names goes back to its

@@ -121,7 +121,7 @@ impl Chaos {
         let uses = [
             ("a retry", totals.retries),
             ("a hedge", totals.hedges),
-            ("a rate", totals.rejected_rate),
+            ("a rate", totals.rejected_rate_limited),
             ("an injected fault", all().map(|it| it.snapshot().faults_injected).sum()),
             ("a second endpoint", endpoints.nth(1).unwrap_or(0)),
             ("a deadline", own.totals().timed_out + own.totals().expired),
@@ -163,7 +163,7 @@ impl fmt::Display for Chaos {
             write!(
                 f,
                 "\n  {name}: {} successes, {} failures, {} retries, {} hedges, {} over the rate, {} injected, opened {} times, filled {times_full} times.",
-                totals.successes, totals.failures, totals.retries, totals.hedges, totals.rejected_rate, downstream.snapshot().faults_injected, totals.opened
+                totals.successes, totals.failures, totals.retries, totals.hedges, totals.rejected_rate_limited, downstream.snapshot().faults_injected, totals.opened
             )
         })
     }

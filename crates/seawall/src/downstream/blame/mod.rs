@@ -22,7 +22,7 @@ pub(super) enum End {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(super) enum Blame {
     Dependency,
     /// The request's body stalled, broke or took most of the time.
     Upload,
@@ -76,23 +76,23 @@ pub(super) fn overdue_after(slowest: Duration) -> Duration {
     slowest.saturating_mul(2).max(LEAST_OVERDUE)
 }
 
-pub(super) fn whose_fault(end: End, facts: &Facts) -> Fault {
-    let unless_overdue = |fault| if facts.is_overdue() { Fault::Dependency } else { fault };
+pub(super) fn whose_fault(end: End, facts: &Facts) -> Blame {
+    let unless_overdue = |fault| if facts.is_overdue() { Blame::Dependency } else { fault };
     match end {
-        _ if facts.has_upload_broken => Fault::Upload,
-        End::Failed if facts.has_upload_stalled() => Fault::Upload,
+        _ if facts.has_upload_broken => Blame::Upload,
+        End::Failed if facts.has_upload_stalled() => Blame::Upload,
         // An error that comes at the deadline may be the next hop's way to say that it has passed.
-        End::Failed if facts.cut_from.is_none() => Fault::Dependency,
-        _ if facts.is_upload_awaited => Fault::Upload,
-        _ if facts.was_cut_late() => Fault::Dependency,
-        _ if facts.cut_from.is_some() => unless_overdue(Fault::Caller),
-        End::Abandoned => unless_overdue(Fault::Caller),
-        _ if facts.is_short => Fault::Caller,
-        End::ReportedTimeout if facts.is_reader_away => Fault::Caller,
-        End::ReportedTimeout if facts.was_callers_deadline() => unless_overdue(Fault::Caller),
-        _ if facts.had_its_time() => Fault::Dependency,
-        _ if facts.uploading > facts.paused => unless_overdue(Fault::Upload),
-        _ => unless_overdue(Fault::Process),
+        End::Failed if facts.cut_from.is_none() => Blame::Dependency,
+        _ if facts.is_upload_awaited => Blame::Upload,
+        _ if facts.was_cut_late() => Blame::Dependency,
+        _ if facts.cut_from.is_some() => unless_overdue(Blame::Caller),
+        End::Abandoned => unless_overdue(Blame::Caller),
+        _ if facts.is_short => Blame::Caller,
+        End::ReportedTimeout if facts.is_reader_away => Blame::Caller,
+        End::ReportedTimeout if facts.was_callers_deadline() => unless_overdue(Blame::Caller),
+        _ if facts.had_its_time() => Blame::Dependency,
+        _ if facts.uploading > facts.paused => unless_overdue(Blame::Upload),
+        _ => unless_overdue(Blame::Process),
     }
 }
 

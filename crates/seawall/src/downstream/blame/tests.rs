@@ -1,5 +1,5 @@
+use super::Blame::*;
 use super::End::*;
-use super::Fault::*;
 use super::*;
 
 const fn ms(millis: u64) -> Duration {

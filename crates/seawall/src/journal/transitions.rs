@@ -1,0 +1,57 @@
+//! Which of a breaker's changes of state are events, and in what words.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall_breaker::{Cause, Counts, State, Transition};
+
+use super::{Event, EventKind, Journal, LastError};
+
+/// An older error is not offered as the reason for a breaker's event.
+const ERROR_EXPLAINS_FOR: Duration = Duration::from_secs(60);
+
+impl Journal {
+    pub(crate) fn note_transition(
+        &self,
+        &Transition { ref name, to, cause, counts, .. }: &Transition,
+    ) {
+        let Counts { calls, failures, slow, consecutive, .. } = counts;
+        let (kind, why) = match (to, cause) {
+            (State::Open, Cause::FailureRate) => {
+                (EventKind::Opened, format!("{failures} of {calls} calls failed"))
+            }
+            (State::Open, Cause::SlowRate) => {
+                (EventKind::Opened, format!("{slow} of {calls} calls were slow"))
+            }
+            (State::Open, Cause::Consecutive) => {
+                (EventKind::Opened, format!("{consecutive} calls failed in a row"))
+            }
+            (State::Open, _) => (EventKind::Opened, cause.to_string().replace('_', " ")),
+            (State::Closed, _) if cause != Cause::Fleet => {
+                (EventKind::Closed, cause.to_string().replace('_', " "))
+            }
+            _ => return,
+        };
+        let (pages, key) = (self.pages(), (*name != self.name).then_some(name));
+        let mut events = pages.events.lock();
+        let is_news = match cause {
+            // A trial that the fleet asked for is the only one that can be the first to open it.
+            Cause::TrialsFailed => key.is_none() && !events.ends_open(),
+            Cause::Override => key.is_none(),
+            _ => true,
+        };
+        if is_news {
+            let named = key.map(|key| format!("{key}: ")).unwrap_or_default();
+            let label = self.faults.snapshot().map_or("", |_| ", under an injected fault");
+            let is_related = |it: &LastError| {
+                cause != Cause::Override
+                    && it.of == *name
+                    && self.clock.now() < it.at + ERROR_EXPLAINS_FOR
+            };
+            let error = pages.last_error.lock().clone().filter(is_related);
+            let event =
+                Event::now(Some(Arc::clone(&self.name)), kind, format_args!("{named}{why}{label}"));
+            events.push_from(key.cloned(), Event { error: error.map(|it| it.text), ..event });
+        }
+    }
+}
