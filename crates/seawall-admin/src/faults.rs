@@ -18,7 +18,7 @@ struct Order {
     error: Option<bool>,
     share: Option<f64>,
     #[serde(rename = "for")]
-    time: Value,
+    time: Option<Value>,
 }
 
 pub(crate) async fn set(
@@ -26,6 +26,10 @@ pub(crate) async fn set(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Reply>, Problem> {
     let Order { delay, error, share, time } = read_body(body)?;
+    let Some(time) = time.filter(|_| delay.is_some() || error == Some(true)) else {
+        let why = r#"a fault needs `for`, and a `delay` or an `error`, as in {"error": true, "for": "10m"}"#;
+        return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, why.to_owned()));
+    };
     let mut fault = Fault::new().share(share.unwrap_or(1.0));
     if let Some(delay) = delay {
         fault = fault.delay(read_time("delay", &delay)?);

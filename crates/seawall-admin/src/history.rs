@@ -21,15 +21,16 @@ fn seconds_since(at: SystemTime) -> f64 {
 pub(crate) struct EventStatus {
     at: String,
     downstream: Option<String>,
+    inbound: Option<String>,
     kind: String,
     detail: String,
     error: Option<String>,
 }
 
 impl EventStatus {
-    pub(crate) fn of(Event { at, downstream, kind, detail, error, .. }: Event) -> Self {
-        let downstream = downstream.map(|name| name.to_string());
-        Self { at: rfc3339(at), downstream, kind: kind.to_string(), detail, error }
+    pub(crate) fn of(Event { at, downstream, inbound, kind, detail, error, .. }: Event) -> Self {
+        let [downstream, inbound] = [downstream, inbound].map(|it| it.map(|name| name.to_string()));
+        Self { at: rfc3339(at), downstream, inbound, kind: kind.to_string(), detail, error }
     }
 }
 

@@ -122,3 +122,36 @@ async fn a_keys_event_never_quotes_another_keys_error() {
     let has_error: Vec<_> = maps.events().iter().map(|it| it.error.is_some()).collect();
     assert_eq!(has_error, [true, false]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_dies_is_an_event_of_its_downstream() {
+    let replica = |is_well: bool| {
+        tower::service_fn(move |()| async move { is_well.then_some(()).ok_or("down") })
+    };
+    let maps = touchy("maps");
+    let endpoints = seawall::Endpoints::new([("a", replica(true)), ("b", replica(false))]);
+    let client = maps.balance(Boxed::new(), endpoints);
+    for _ in 0..100 {
+        _ = tower::ServiceExt::oneshot(client.clone(), ()).await;
+    }
+    let [Event { downstream, detail, .. }] = &maps.events()[..] else {
+        panic!("{:?}", maps.events())
+    };
+    assert_eq!((downstream.as_deref(), &detail[..12]), (Some("maps"), "endpoint b: "));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inbounds_reload_is_its_event_and_its_shedding_is_logged_once_in_ten_seconds() {
+    let (logs, registry) = (Logs::capture(tracing::Level::INFO), Registry::new());
+    let api = registry.inbound_or_new("api");
+    registry.apply(&"inbound.api.rate = '1/h'".parse().unwrap()).unwrap();
+    let [Event { downstream: None, inbound, .. }] = &registry.events()[..] else { panic!() };
+    assert_eq!(inbound.as_deref(), Some("api"));
+
+    let site = axum::Router::new().layer(api.layer(seawall::Axum::new()));
+    for _ in 0..150 {
+        tower::ServiceExt::oneshot(site.clone(), http::Request::new(String::new())).await.unwrap();
+        tokio::time::sleep(ms(100)).await;
+    }
+    assert_eq!(logs.text().matches("shedding requests").count(), 2);
+}

@@ -72,7 +72,7 @@ fn a_rate_that_is_unclear_is_refused_with_its_line() {
 
 #[test]
 fn a_listing_means_the_same() {
-    let keys = "rate = \"500/min\"\nrate_burst = 20\ncost_rate = \"9/1m 30s\"\ncost_burst = 3\nfollow_rate_headers = true\nfleet_share = 0.25\n";
+    let keys = "rate = \"500/min\"\nrate_burst = 20\ncost_rate = \"9/1m 30s\"\ncost_rate_burst = 3\nfollow_rate_headers = true\nfleet_share = 0.25\n";
     let text = format!("[downstream.llm]\n{keys}[inbound.api]\nrate = '7/s'\nrate_burst = 2");
     let listed = Registry::from_config(&text.parse().unwrap()).unwrap().to_toml();
     assert!(

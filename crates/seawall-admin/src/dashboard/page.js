@@ -75,6 +75,11 @@ function inWords(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** A card must not move from under a pointer that is about to force it. */
+function isAiming() {
+  return Boolean(document.querySelector(".controls:hover"));
+}
+
 /** @param {string} selector */
 function copyOf(selector) {
   return document.importNode(find(document, selector, HTMLTemplateElement).content, true);
@@ -109,12 +114,19 @@ class Card {
     bar.value = status.in_flight / Math.max(1, status.limit);
     for (const series of ALL_SERIES) {
       const rate = status.recent ? status.recent[series] / Math.max(1, status.recent.seconds_ago) : 0;
-      say(element, `span.${series}`, rate > 0 || series === "succeeded" ? `${perSecond(rate)} ${SERIES[series]}` : "");
+      const isDrawn = series === "succeeded" || find(element, `path.${series}`, SVGElement).getAttribute("d");
+      say(element, `span.${series}`, rate > 0 || isDrawn ? `${perSecond(rate)} ${SERIES[series]}` : "");
     }
   }
 
+  /** @param {Happening[]} events */
+  showEvents(events) {
+    find(this.element, "details", HTMLElement).hidden = events.length === 0;
+    say(this.element, ".events", events.slice(-EVENTS_SHOWN).reverse().map(happened).join("\n"));
+  }
+
   /**
-   * A bar for each slot, stacked by how its calls ended. Fallbacks are among those, and so are a line.
+   * A bar for each slot, stacked by how its calls ended. Fallbacks are drawn over the calls that they answered.
    * @param {Calls[]} slots
    * @param {number} width In seconds, as the chart's `viewBox` is.
    */
@@ -127,8 +139,8 @@ class Card {
     for (const series of ALL_SERIES) {
       const shapes = slots.filter((slot) => slot[series] > 0).map((slot) => {
         const [left, height] = [-slot.seconds_ago, (100 * rate(slot, [series])) / peak];
-        if (series === "fallbacks") return `M${left},${102 - height}h${width}`;
-        const bottom = 100 - (100 * rate(slot, stacked.slice(0, stacked.indexOf(series)))) / peak;
+        const below = stacked.slice(0, series === "fallbacks" ? 1 : stacked.indexOf(series));
+        const bottom = 100 - (100 * rate(slot, below)) / peak;
         return `M${left},${bottom}h${width}v${-height}h${-width}z`;
       });
       find(this.element, `path.${series}`, SVGElement).setAttribute("d", shapes.join(""));
@@ -145,11 +157,13 @@ class InboundCard extends Card {
     const refused = (/** @type {"shed" | "rate_limited"} */ how) => PRIORITIES.flatMap((priority) => {
       const [before, now] = [this.polls[0].priorities[priority], status.priorities[priority]];
       const [lost, served] = [now[how] - before[how], now.served - before.served];
-      return lost > 0 ? [`${Math.ceil((100 * lost) / (lost + served))}% of ${priority}`] : [];
+      return lost > 0 ? [`${Math.ceil((100 * lost) / (lost + served))}% of ${priority}-priority requests`] : [];
     }).join(", ");
     const [shed, limited] = [refused("shed"), refused("rate_limited")];
-    this.element.dataset.state = shed ? "shedding" : "serving";
-    say(this.element, ".state", shed ? "Shedding" : "Serving");
+    this.element.dataset.state = shed || limited ? "shedding" : "serving";
+    // One in trouble comes before the downstreams, since its callers are the users.
+    if (!isAiming()) this.element.classList.toggle("leads", status.health !== "ok");
+    say(this.element, ".state", shed || limited ? "Shedding" : "Serving");
     say(this.element, ".notes", lines(
       shed && `Shedding ${shed}.`,
       limited && `Over a rate: ${limited}.`,
@@ -208,12 +222,6 @@ class DownstreamCard extends Card {
     if (!this.#replyHolds(status)) say(element, ".reply", "");
   }
 
-  /** @param {Happening[]} events */
-  showEvents(events) {
-    find(this.element, "details", HTMLElement).hidden = events.length === 0;
-    say(this.element, ".events", events.slice(-EVENTS_SHOWN).reverse().map(happened).join("\n"));
-  }
-
   /**
    * @param {"PUT" | "DELETE"} method
    * @param {"override" | "fault"} route
@@ -269,9 +277,8 @@ class Section {
     this.cards = new Map(sorted.map(({ name }) => [name, this.cards.get(name) ?? new this.Kind(name)]));
     for (const status of sorted) this.cards.get(status.name)?.update(status, statuses);
     this.filter();
-    // A card must not move from under a pointer that is about to force it, nor lose the focus when it moves.
     const [elements, { children }] = [[...this.cards.values()].map(({ element }) => element), this.parent];
-    const hasMoved = elements.some((it, at) => it !== children[at]) && !this.parent.querySelector(".controls:hover");
+    const hasMoved = elements.some((it, at) => it !== children[at]) && !isAiming();
     if (elements.length === children.length && !hasMoved) return;
     const focused = document.activeElement;
     this.parent.replaceChildren(...elements);
@@ -281,8 +288,9 @@ class Section {
   filter() {
     const text = filter.value.trim().toLowerCase();
     for (const { name, element } of this.cards.values()) {
-      element.hidden = !name.toLowerCase().includes(text) && element.dataset.health !== text;
+      element.hidden = Object.hasOwn(HEALTHS, text) ? element.dataset.health !== text && name !== text : !name.toLowerCase().includes(text);
     }
+    find(document, "#no-match", HTMLElement).hidden = !text || Boolean(document.querySelector("article:not([hidden])"));
   }
 
   /**
@@ -316,14 +324,17 @@ function showNow(statuses, inboundStatuses) {
   const names = (/** @type {string} */ health) => statuses.filter((it) => it.health === health).map((it) => it.name);
   const [down, degraded] = [names("down"), names("degraded")];
   const [sick, shedding] = [down.length + degraded.length, document.querySelectorAll("[data-state=shedding]").length];
+  const hurting = inboundStatuses.filter((it) => it.health !== "ok");
   const summary = [
+    ...hurting.slice(0, 1).map((it) => `Users of ${it.name}: ${hurt(it).replace(/\.$/, "")}`),
     down.length && `Down: ${some(down, down.length)}`,
     degraded.length && `Degraded: ${some(degraded, degraded.length)}`,
     statuses.length && `Downstreams in trouble: ${sick} of ${statuses.length}`,
     inboundStatuses.length && `Inbounds shedding: ${shedding} of ${inboundStatuses.length}`,
   ];
   say(document, "#summary", summary.filter(Boolean).join(". ") || "The registry is empty.");
-  document.title = sick + shedding ? `(${sick + shedding}) Seawall` : "Seawall";
+  const count = sick + Math.max(shedding, hurting.length);
+  document.title = count ? `(${count}) Seawall` : "Seawall";
 }
 
 /**
@@ -334,6 +345,7 @@ function showPast(timelines, events) {
   downstreams.draw(timelines.downstreams, timelines.slot_seconds);
   inbounds.draw(timelines.inbounds, timelines.slot_seconds);
   for (const [name, card] of downstreams.cards) card.showEvents(events.filter((it) => it.downstream === name));
+  for (const [name, card] of inbounds.cards) card.showEvents(events.filter((it) => it.inbound === name));
   const reload = events.filter(({ kind }) => kind.startsWith("reload")).at(-1);
   say(document, "#config", reload?.kind === "reload_failed" ? happened(reload) : "");
 }

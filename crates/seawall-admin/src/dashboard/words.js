@@ -7,7 +7,7 @@
  * @typedef {{per_second: number, available: number}} Bucket
  * @typedef {{calls: ?Bucket, cost: ?Bucket, fleet_share: ?number, waiting: number, remaining: ?number, paused_seconds_left: ?number}} Rate
  * @typedef {{name: string, standby: boolean, state: string, paused_seconds_left?: number}} Endpoint
- * @typedef {{at: string, downstream: ?string, kind: string, detail: string, error: ?string}} Happening
+ * @typedef {{at: string, downstream: ?string, inbound: ?string, kind: string, detail: string, error: ?string}} Happening
  *
  * @typedef {object} Common What downstreams and inbounds both have.
  * @property {string} name
@@ -67,7 +67,7 @@ function perSecond(rate) {
 
 /** @param {number} seconds */
 function lasting(seconds) {
-  if (seconds < 120) return `${Math.ceil(seconds)} s`;
+  if (seconds < 100) return `${Math.ceil(seconds)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} minutes`;
   return seconds < 172800 ? `${Math.round(seconds / 3600)} hours` : `${Math.round(seconds / 86400)} days`;
 }
@@ -123,7 +123,7 @@ function since({ trouble }) {
  * @param {Status} status
  * @param {Status} before As it was a few seconds ago.
  */
-function why({ health, state, override, recent, rejections, last_trip: trip, last_error: error }, before) {
+function why({ health, state, override, keys, recent, rejections, last_trip: trip, last_error: error }, before) {
   /** @type {Record<string, string | null>} */
   const causes = {
     failure_rate: trip && `${trip.failures} of ${trip.calls} calls failed`,
@@ -131,7 +131,8 @@ function why({ health, state, override, recent, rejections, last_trip: trip, las
     consecutive: trip && `${trip.consecutive} calls failed in a row`,
     trials_failed: "the trial that the fleet asked for failed",
   };
-  const reasons = Object.keys(REASONS).filter((it) => rejections[it] > before.rejections[it]);
+  const isPast = (/** @type {string} */ reason) => reason === "open" && state === "closed" && !keys;
+  const reasons = Object.keys(REASONS).filter((it) => rejections[it] > before.rejections[it] && !isPast(it));
   return lines(
     recent?.rejected && reasons.length && `Rejecting calls: ${reasons.map((it) => REASONS[it]).join(", and ")}.`,
     trip && state !== "closed" && !override && `It tripped when ${causes[trip.cause] ?? trip.cause}.`,
@@ -139,13 +140,20 @@ function why({ health, state, override, recent, rejections, last_trip: trip, las
   );
 }
 
-/** What people have done to it. @param {Status} status */
-function notes({ override, override_seconds_left: left, mode, totals, keys, fault }) {
+/** @param {Endpoint} endpoint */
+function isOut({ state, paused_seconds_left: paused }) {
+  return state !== "closed" || Boolean(paused);
+}
+
+/** What people have done to it, and which of its parts are out. @param {Status} status */
+function notes({ override, override_seconds_left: left, mode, totals, keys, fault, endpoints = [] }) {
+  const out = endpoints.filter(isOut).map((it) => `${it.name} (${it.paused_seconds_left ? "paused" : it.state.replace("_", "-")})`);
   const injected = [fault?.delay_ms && `a delay of ${millis(fault.delay_ms)}`, fault?.error && "an error"].filter(Boolean);
   return lines(
     fault && `Injected fault: ${injected.join(" and ")} in ${Math.round(100 * fault.share)}% of attempts, for ${lasting(fault.seconds_left)} more.`,
     override && `Forced ${override} ${left === null ? "until cleared" : `for ${lasting(left)} more`}.`,
     mode === "shadow" && `Shadow mode: calls still go out. It would have rejected ${totals.shadowed}.`,
+    out.length && `Endpoints out: ${some(out, out.length)}.`,
     keys?.not_closed && `${keys.not_closed} of ${keys.held} keys are not closed: ${some(keys.not_closed_names, keys.not_closed)}`,
   );
 }
@@ -178,11 +186,9 @@ function rates(rate) {
 function parts({ pool, endpoints = [], rate }, all) {
   const [busiest] = all.filter((it) => pool && it.pool?.name === pool.name).sort((a, b) => b.in_flight - a.in_flight);
   const holder = pool?.borrowed && busiest ? ` ${busiest.name} has the most calls, ${busiest.in_flight}.` : "";
-  const out = endpoints.filter((it) => it.state !== "closed" || it.paused_seconds_left);
-  const names = out.map((it) => `${it.name} (${it.paused_seconds_left ? "paused" : it.state.replace("_", "-")})`);
   return lines(
     pool && `Pool ${pool.name}: ${pool.borrowed} of ${pool.shared} shared permits are taken.${holder}`,
-    endpoints.length && `Endpoints: ${endpoints.length - out.length} of ${endpoints.length} in use.${out.length ? ` Out: ${some(names, out.length)}` : ""}`,
+    endpoints.length && `Endpoints: ${endpoints.filter((it) => !isOut(it)).length} of ${endpoints.length} in use.`,
     rates(rate),
   );
 }

@@ -125,7 +125,7 @@ impl Clock {
         let at = match LAST.get() {
             Some((start, asked, at)) if (start, asked) == (self.0, time) => at,
             _ => {
-                let at = self.instant(time);
+                let at = self.0.checked_add(time.since(Time::ZERO));
                 LAST.set(Some((self.0, time, at)));
                 at
             }

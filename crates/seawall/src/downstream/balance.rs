@@ -28,7 +28,7 @@ impl Downstream {
     ) -> BalancedService<S, P> {
         // Under this lock, so that no reload can come between reading the settings and being listed.
         let _control = self.0.control.lock();
-        self.0.rosters.add(endpoints.roster(), self.0.circuit().settings().0);
+        self.0.rosters.add(endpoints.roster(), self.0.circuit().settings().0, &self.0.journal);
         BalancedService { endpoints, protocol, replay: ReplayByProtocol, downstream: self.clone() }
     }
 }

@@ -18,7 +18,7 @@ impl Downstream {
     }
 
     /// What has happened to it and its keys, oldest first. It keeps 50 events of its own breaker, 50 of its
-    /// keys' breakers, and 50 others.
+    /// keys' and endpoints' breakers, and 50 others.
     pub fn events(&self) -> Vec<Event> {
         self.0.journal.events()
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use seawall_breaker::internal::{Change, Circuit, Settings, TransitionLog};
-use seawall_breaker::{CircuitBreaker, State};
+use seawall_breaker::{CircuitBreaker, State, Transition};
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{Clock, Gate, Time};
 use tokio::time::Instant;
@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::choice::{Candidate, choose};
 use super::health::{Patience, Vitals};
 use crate::downstream::Purpose;
+use crate::journal::Journal;
 use crate::meter::{Need, Provider};
 
 /// The most endpoints in a downstream's snapshot, and so in its metrics.
@@ -73,6 +74,8 @@ pub(crate) struct Roster {
     pub(super) clock: Clock,
     list: Mutex<List>,
     log: Arc<TransitionLog>,
+    /// Those of the downstreams that balance over it.
+    journals: Arc<Mutex<Vec<Weak<Journal>>>>,
 }
 
 struct List {
@@ -103,7 +106,12 @@ impl Roster {
             rng: fastrand::Rng::new(),
             candidates,
         };
-        Self { clock: Clock::start(), list: Mutex::new(list), log: Arc::default() }
+        Self {
+            clock: Clock::start(),
+            list: Mutex::new(list),
+            log: Arc::default(),
+            journals: Arc::default(),
+        }
     }
 
     /// Returns where the members were that these have replaced.
@@ -117,6 +125,7 @@ impl Roster {
                 let name: Arc<str> = name.as_str().into();
                 let breaker = rules.build(Arc::clone(&name), CircuitBreaker::builder(""));
                 Circuit::of(&breaker).share_log(&self.log);
+                breaker.on_transition(self.scribe());
                 let (provider, attempts, failures) = Default::default();
                 Arc::new(Endpoint {
                     name,
@@ -138,6 +147,16 @@ impl Roster {
     }
 
     /// Gives each endpoint's breaker these settings.
+    fn scribe(&self) -> impl Fn(&Transition) + use<> {
+        let journals = Arc::clone(&self.journals);
+        move |transition| {
+            let mut transition = transition.clone();
+            transition.name = format!("endpoint {}", transition.name).into();
+            let journals: Vec<_> = journals.lock().iter().filter_map(Weak::upgrade).collect();
+            journals.iter().for_each(|journal| journal.note_transition(&transition));
+        }
+    }
+
     fn set_rules(&self, rules: Settings) {
         let mut list = self.list.lock();
         list.rules = rules;
@@ -242,7 +261,12 @@ pub(crate) struct Rosters {
 }
 
 impl Rosters {
-    pub(crate) fn add(&self, roster: &Arc<Roster>, rules: Settings) {
+    pub(crate) fn add(&self, roster: &Arc<Roster>, rules: Settings, journal: &Arc<Journal>) {
+        let mut journals = roster.journals.lock();
+        journals.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(journal));
+        journals.push(Arc::downgrade(journal));
+        drop(journals);
+
         let mut all = self.all.lock();
         all.retain(|it| it.strong_count() > 0);
         if !all.iter().any(|it| it.as_ptr() == Arc::as_ptr(roster)) {

@@ -111,6 +111,8 @@ where
             if let Some((limiters, at)) = &visit.paid {
                 limiters.iter().for_each(|limiter| limiter.refund(at.elapsed()));
             }
+            let Inbound(parts) = &visit.inbound;
+            seawall_core::__log_throttled!(parts.shed_log, warn, inbound = ?parts.pipeline.name(), ?reason, "shedding requests");
             mark_as_shed(&mut response, reason);
             return Poll::Ready(Ok(response));
         }

@@ -32,7 +32,7 @@ pub use self::{
 use crate::downstream::{Observed, SharesRate};
 use crate::journal::{Buckets, Past};
 use crate::meter::Demand;
-use crate::{Downstream, Health, LatencySnapshot, Rate, RateSnapshot};
+use crate::{Downstream, Event, Health, LatencySnapshot, Rate, RateSnapshot};
 
 /// Keeps a server alive under overload. It runs as many requests as the server can bear, sheds the
 /// rest from the lowest [`Priority`] up, and starts none whose deadline has passed. Clones share their state.
@@ -66,6 +66,8 @@ struct Parts {
     spare: Bulkhead,
     counters: Counters,
     shadowed_by_key: Counter,
+    #[cfg(feature = "http")]
+    shed_log: seawall_core::internal::Throttle,
 }
 
 impl Inbound {
@@ -105,6 +107,17 @@ impl Inbound {
     /// What its callers have got in about the last 15 s in which there were any.
     pub fn health(&self) -> Health {
         self.0.pipeline.health()
+    }
+
+    /// Its last 50 reloads and changes of mode, oldest first.
+    pub fn events(&self) -> Vec<Event> {
+        let own = |event: Event| Event { downstream: None, inbound: event.downstream, ..event };
+        self.0.pipeline.events().into_iter().map(own).collect()
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn pipeline(&self) -> &Downstream {
+        &self.0.pipeline
     }
 
     /// Its load and its counts now.

@@ -76,6 +76,8 @@ impl InboundSettings {
     pub(crate) fn build(self, name: &str, wall_clock: SystemTime) -> Inbound {
         let limit = Client::for_server(self.bounds().build(name, wall_clock));
         let inbound = Inbound(Arc::new(Parts {
+            #[cfg(feature = "http")]
+            shed_log: Default::default(),
             pipeline: Downstream::builder(name).build_with(self.pipeline, limit),
             uploads: Bulkhead::new(name, self.clients.uploads),
             streams: Bulkhead::new(name, self.clients.streams),

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use seawall_core::internal::brief;
 
-/// Of its own breaker's events, of its keys' breakers' together, and of all others.
+/// Of its own breaker's events, of its keys' and endpoints' breakers' together, and of all others.
 const MOST_KEPT: usize = 50;
 
 /// Something that happened, from [`Downstream::events`](crate::Downstream::events).
@@ -17,8 +17,10 @@ const MOST_KEPT: usize = 50;
 pub struct Event {
     /// When it happened.
     pub at: SystemTime,
-    /// The downstream's name. A registry's own events have none.
+    /// The downstream's name. An inbound's events and a registry's own have none.
     pub downstream: Option<Arc<str>>,
+    /// The inbound's name, if it is about one.
+    pub inbound: Option<Arc<str>>,
     /// What kind of thing it was.
     pub kind: EventKind,
     /// What it was, in at most 400 bytes.
@@ -62,7 +64,14 @@ impl Event {
         kind: EventKind,
         detail: impl fmt::Display,
     ) -> Self {
-        Self { at: SystemTime::now(), downstream, kind, detail: brief(detail), error: None }
+        Self {
+            at: SystemTime::now(),
+            downstream,
+            inbound: None,
+            kind,
+            detail: brief(detail),
+            error: None,
+        }
     }
 
     fn is_of_a_breaker(&self) -> bool {

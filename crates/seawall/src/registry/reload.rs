@@ -21,10 +21,11 @@ impl Registry {
         self.reload(config, true)
     }
 
-    /// Its own events and those of [each downstream](crate::Downstream::events), oldest first.
+    /// Its own events and those of each [downstream](crate::Downstream::events) and [inbound](crate::Inbound::events), oldest first.
     pub fn events(&self) -> Vec<Event> {
         let mut events = self.0.events.lock().list();
         events.extend(self.downstreams().iter().flat_map(|downstream| downstream.events()));
+        events.extend(self.inbounds().iter().flat_map(|inbound| inbound.events()));
         events.sort_by_key(|event| event.at);
         events
     }
@@ -60,6 +61,14 @@ impl Registry {
             {
                 tracing::info!(downstream = ?downstream.name(), "reloaded {changes}");
                 downstream.note(EventKind::Reload, &changes);
+            }
+        }
+        for inbound in self.inbounds() {
+            if let Some(changes) =
+                tables.remove(&table_name(&["inbound", inbound.name()])).map(text)
+            {
+                tracing::info!(inbound = ?inbound.name(), "reloaded {changes}");
+                inbound.pipeline().note(EventKind::Reload, &changes);
             }
         }
         for changes in tables.into_values().map(text) {

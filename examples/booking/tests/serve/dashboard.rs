@@ -101,8 +101,10 @@ async fn an_operator_sees_which_priority_is_shed() {
         page.shows("#inbounds .name", "booking").await;
         page.shows("#inbounds .state", "Serving").await;
         let watch = async {
-            page.shows("#inbounds .notes", "% of normal.").await;
+            page.shows("#inbounds .notes", "% of normal-priority requests.").await;
             page.shows("#summary", "Inbounds shedding: 1 of 1").await;
+            page.shows("#summary", "Users of booking: ").await;
+            page.shows("#inbounds .leads .name", "booking").await;
         };
         let traffic = async {
             loop {
