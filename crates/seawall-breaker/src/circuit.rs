@@ -253,7 +253,7 @@ impl Issuer for Circuit {
 }
 
 impl Gate for Circuit {
-    #[inline]
+    #[inline(always)]
     fn is_admitting(&self) -> bool {
         self.rules_admit() || self.is_shadowing()
     }
@@ -271,7 +271,7 @@ impl Gate for Circuit {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn refuse(&self) -> Rejected {
         self.rejections.increment();
         tracing::debug!(name = ?self.name(), "circuit breaker rejected a call");

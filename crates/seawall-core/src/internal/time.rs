@@ -105,6 +105,11 @@ impl Add<Duration> for Time {
 #[derive(Clone, Copy, Debug)]
 pub struct Clock(Instant);
 
+thread_local! {
+    /// A clock's start, the time that [`Clock::is_before`] was last asked about, and the instant of that.
+    static LAST_ASKED: Cell<Option<(Instant, Time, Option<Instant>)>> = const { Cell::new(None) };
+}
+
 impl Clock {
     pub fn start() -> Self {
         Self(Instant::now())
@@ -119,18 +124,18 @@ impl Clock {
     /// saves the subtraction in [`now`](Self::now), which is a tenth of the cost of a rejection.
     #[inline]
     pub fn is_before(&self, time: Time) -> bool {
-        thread_local! {
-            static LAST: Cell<Option<(Instant, Time, Option<Instant>)>> = const { Cell::new(None) };
-        }
-        let at = match LAST.get() {
+        let at = match LAST_ASKED.get() {
             Some((start, asked, at)) if (start, asked) == (self.0, time) => at,
-            _ => {
-                let at = self.0.checked_add(time.since(Time::ZERO));
-                LAST.set(Some((self.0, time, at)));
-                at
-            }
+            _ => self.remember(time),
         };
         at.is_none_or(|at| Instant::now() < at)
+    }
+
+    #[cold]
+    fn remember(&self, time: Time) -> Option<Instant> {
+        let at = self.0.checked_add(time.since(Time::ZERO));
+        LAST_ASKED.set(Some((self.0, time, at)));
+        at
     }
 
     #[inline]
