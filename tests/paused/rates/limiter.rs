@@ -183,6 +183,24 @@ async fn a_future_that_is_run_once_has_a_cost_that_can_be_settled() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_rate_keeps_the_share_of_the_bucket_that_was_spent_and_the_size_of_a_debt() {
+    let (half, owing) = [5, 30]
+        .map(|cost| {
+            let limiter = RateLimiter::new("search", Rate::per_second(10));
+            limiter.try_acquire(cost).unwrap();
+            limiter.set_rate(Rate::per_second(20));
+            limiter
+        })
+        .into();
+    assert_eq!((half.name(), half.snapshot().available), ("search", 10));
+    // It owes 20, and the next call needs 1 more.
+    assert_eq!(owing.try_acquire(1).unwrap_err().retry_after(), Some(ms(1050)));
+
+    let full = Keyed::new(0, u8::clone, |key| RateLimiter::new(key, Rate::per_second(1)));
+    assert_eq!(full.overflow_to(half).reject_overflow().lease(1).unwrap_err().name(), "search");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_inbound_in_shadow_mode_only_counts() {
     let api = Inbound::builder("api").rate(Rate::per(2, HOUR)).shadow(true).build().unwrap();
     let site = site().layer(api.layer(Axum::new()).rate_per_key(tenants(Rate::per(1, HOUR))));
