@@ -1,5 +1,6 @@
 //! What `seawall-fleet` reads and changes.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
 use seawall_breaker::internal::Change;
@@ -69,7 +70,7 @@ impl FleetHooks for Downstream {
 }
 
 /// A downstream or an inbound, whose rates may be a whole fleet's.
-pub trait SharesRate: Send + Sync {
+pub trait SharesRate: Send + Sync + UnwindSafe + RefUnwindSafe {
     /// `None` unless they are.
     fn demand(&self) -> Option<Demand>;
 
