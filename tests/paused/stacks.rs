@@ -8,7 +8,7 @@ use seawall_tests::{Backend, Do, HOUR, breaker, results, secs};
 use tower::{Layer, Service, ServiceBuilder, ServiceExt};
 
 #[derive(Debug)]
-enum DbError {
+pub(crate) enum DbError {
     Rejected(Rejected),
     TimedOut,
     NoRows,

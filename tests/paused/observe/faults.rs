@@ -1,12 +1,12 @@
 //! Injected faults.
 
 use seawall::{
-    CallError, Fault, GrpcClient, HttpClient, Registry, Rejectable, Rejected, Retries, State,
-    TimedOut, Typed, Wrapped,
+    CallError, Fault, GrpcClient, HttpClient, Registry, Retries, State, TimedOut, Typed, Wrapped,
 };
 use tokio::time::Instant;
 
 use super::*;
+use crate::stacks::DbError;
 
 fn willing() -> seawall::DownstreamBuilder {
     Downstream::builder("maps").allow_faults(true)
@@ -103,34 +103,6 @@ async fn a_config_can_allow_faults_and_one_that_stops_doing_so_ends_them() {
 
 #[tokio::test(start_paused = true)]
 async fn an_error_type_that_takes_it_for_a_timeout_still_opens_a_warm_breaker() {
-    #[derive(Debug)]
-    enum DbError {
-        Rejected(Rejected),
-        TimedOut,
-    }
-
-    impl From<Rejected> for DbError {
-        fn from(rejected: Rejected) -> Self {
-            Self::Rejected(rejected)
-        }
-    }
-
-    impl From<TimedOut> for DbError {
-        fn from(_: TimedOut) -> Self {
-            Self::TimedOut
-        }
-    }
-
-    impl Rejectable for DbError {
-        fn rejected(&self) -> Option<&Rejected> {
-            if let Self::Rejected(rejected) = self { Some(rejected) } else { None }
-        }
-
-        fn is_timeout(&self) -> bool {
-            matches!(self, Self::TimedOut)
-        }
-    }
-
     let db = willing().build().unwrap();
     offer_to(&db, secs(2), |_| Do::Succeed(ms(10))).await;
     db.set_fault(Fault::new().error(), HOUR).unwrap();
