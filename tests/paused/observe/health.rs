@@ -1,7 +1,7 @@
 //! Health follows what callers get, and not the breaker.
 
 use seawall::internal::Observed;
-use seawall::{Bulkhead, Health, Outcome, Override, Retries, State};
+use seawall::{Bulkhead, CircuitBreaker, Cooldown, Health, Outcome, Override, Retries, State};
 use seawall_tests::record;
 
 use super::*;
@@ -48,7 +48,9 @@ async fn so_it_is_when_a_layer_further_in_rejects_every_call() {
 
 #[tokio::test(start_paused = true)]
 async fn it_is_degraded_while_fallbacks_answer_or_some_calls_fail() {
-    let (covered, flaky) = (Downstream::new("maps"), Downstream::new("maps"));
+    let stays_open = CircuitBreaker::builder("maps").cooldown(Cooldown::fixed(HOUR));
+    let covered = Downstream::builder("maps").breaker(stays_open).build().unwrap();
+    let flaky = Downstream::new("maps");
     for _ in 0..100 {
         call_with_fallback(&covered, Do::ERR).await;
         sleep(ms(10)).await;
