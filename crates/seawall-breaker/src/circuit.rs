@@ -220,7 +220,8 @@ impl Circuit {
 
     #[inline(never)]
     fn record_slowly(&self, ticket: &Ticket, verdict: Verdict) {
-        if !(is_routine(ticket, verdict) && self.tally.count(ticket, &self.summary, &self.clock)) {
+        let is_timely = || self.summary.is_timely(ticket.stopwatch, &self.clock);
+        if !(is_routine(ticket, verdict) && self.tally.count(ticket.period, is_timely)) {
             self.with_machine(|machine| machine.record(ticket, verdict));
         }
     }
@@ -243,7 +244,7 @@ impl Issuer for Circuit {
 
     #[inline]
     fn record(&self, ticket: &Ticket, verdict: Verdict) {
-        if !(is_routine(ticket, verdict) && self.tally.count_quickly(ticket.period)) {
+        if !(is_routine(ticket, verdict) && self.tally.count(ticket.period, || false)) {
             self.record_slowly(ticket, verdict);
         }
     }

@@ -11,25 +11,18 @@ use crate::rules::Outlook;
 const ADMITTING: u64 = 1;
 /// A call is admitted, and the machine need not know.
 const FREE: u64 = 1 << 1;
-/// A success is counted here, and the machine told later.
-const CALM: u64 = 1 << 2;
-/// The rules depend on time, so a success must be checked against the clock first.
-const TIMED: u64 = 1 << 3;
-
+/// There is a rule about slow calls, so each needs a stopwatch.
+const TIMES_CALLS: u64 = 1 << 2;
 /// A call that is not admitted goes ahead anyway.
-const SHADOW: u64 = 1 << 4;
+const SHADOW: u64 = 1 << 3;
 /// A new breaker could take its place with nothing lost.
-const AT_REST: u64 = 1 << 5;
-
-const PERIOD_SHIFT: u32 = 6;
-const SUCCESSES_SHIFT: u32 = PERIOD_SHIFT + u32::BITS;
-const ONE_SUCCESS: u64 = 1 << SUCCESSES_SHIFT;
+const AT_REST: u64 = 1 << 4;
 
 /// What a call reads. Only the holder of the machine's lock may call `publish`.
 #[derive(Debug)]
 pub(crate) struct Summary {
-    /// From the low bits up: the flags, and the period. It is stored with `Release` after the fields
-    /// below, and loaded with `Acquire` before them.
+    /// The flags, and in the high half the period. It is stored with `Release` after the fields below,
+    /// and loaded with `Acquire` before them.
     word: AtomicU64,
     holds_until: AtomicTime,
     calm_until: AtomicTime,
@@ -37,9 +30,16 @@ pub(crate) struct Summary {
     slow_at: AtomicTime,
 }
 
-/// What a healthy call writes: a copy of the summary's word, and above it the successes that the
-/// machine has not seen. In one word, a success is counted only while its period lasts and the
-/// machine is calm.
+const ONE_SUCCESS: u64 = 1 << u32::BITS;
+/// When the count is full, the next success empties it under the lock.
+const FULL: u64 = TIMED - ONE_SUCCESS;
+/// The rules depend on time, so a success must be checked against the clock first.
+const TIMED: u64 = 1 << 62;
+/// Successes go to the machine.
+const SUSPENDED: u64 = 1 << 63;
+
+/// What a healthy call writes. From the low bits up: the period, the successes that the machine has not
+/// seen, and two flags. In one word, a success is counted only while its period lasts and the machine is calm.
 #[derive(Debug, Default)]
 pub(crate) struct Tally(AtomicU64);
 
@@ -47,33 +47,20 @@ impl Tally {
     /// Sends successes to the lock until the next `publish`, and returns those counted so far.
     pub(crate) fn suspend(&self) -> u32 {
         // Relaxed: the count is all that the counting threads pass on.
-        (self.0.swap(0, Ordering::Relaxed) >> SUCCESSES_SHIFT) as u32
+        ((self.0.swap(SUSPENDED, Ordering::Relaxed) & FULL) / ONE_SUCCESS) as u32
     }
 
-    /// Makes one try at [`count`](Self::count), if that needs no clock.
-    #[inline]
-    pub(crate) fn count_quickly(&self, period: u32) -> bool {
-        const PERIOD: u64 = (u32::MAX as u64) << PERIOD_SHIFT;
-        let word = self.0.load(Ordering::Acquire);
-        let (next, is_full) = word.overflowing_add(ONE_SUCCESS);
-        !is_full
-            && word & (PERIOD | CALM | TIMED) == u64::from(period) << PERIOD_SHIFT | CALM
-            && (self.0.compare_exchange(word, next, Ordering::Relaxed, Ordering::Relaxed))
-                .inspect_err(|_| give_way())
-                .is_ok()
-    }
-
-    /// Counts a success. False if it must go to the machine instead.
-    pub(crate) fn count(&self, ticket: &Ticket, summary: &Summary, clock: &Clock) -> bool {
+    /// Counts a success. False if it must go to the machine instead. `is_timely` is asked only under rules
+    /// that depend on time.
+    #[inline(always)]
+    pub(crate) fn count(&self, period: u32, is_timely: impl Fn() -> bool) -> bool {
         loop {
             let word = self.0.load(Ordering::Acquire);
-            let counts_here = word & CALM != 0
-                && period_of(word) == ticket.period
-                && (word & TIMED == 0 || summary.is_timely(ticket.stopwatch, clock));
-            // When the count is full, the next success empties it under the lock.
-            let Some(next) = word.checked_add(ONE_SUCCESS).filter(|_| counts_here) else {
+            let has_room = word < FULL || (word ^ TIMED < FULL && is_timely());
+            if !has_room || word as u32 != period {
                 return false;
-            };
+            }
+            let next = word + ONE_SUCCESS;
             if self.0.compare_exchange(word, next, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
                 return true;
             }
@@ -101,14 +88,18 @@ impl Summary {
         self.calm_until.set(calm_until);
         self.slow_at.set(Time::ZERO + outlook.slow_after);
         let flag = |flag: u64, set: bool| if set { flag } else { 0 };
-        let word = u64::from(outlook.period) << PERIOD_SHIFT
+        let (period, times_calls) =
+            (u64::from(outlook.period), outlook.slow_after != Duration::MAX);
+        let word = period << u32::BITS
             | flag(ADMITTING, outlook.admitting)
             | flag(SHADOW, outlook.shadow)
             | flag(AT_REST, outlook.is_at_rest)
             | flag(FREE, outlook.admits_freely)
-            | flag(CALM, outlook.calm_until.is_some())
-            | flag(TIMED, calm_until != Time::NEVER || outlook.slow_after != Duration::MAX);
+            | flag(TIMES_CALLS, times_calls);
         self.word.store(word, Ordering::Release);
+        let word = period
+            | flag(SUSPENDED, outlook.calm_until.is_none())
+            | flag(TIMED, times_calls || calm_until != Time::NEVER);
         // A plain store loses no success: none is counted while the tally is suspended.
         tally.0.store(word, Ordering::Release);
     }
@@ -148,15 +139,13 @@ impl Summary {
         if word & FREE == 0 {
             return None;
         }
-        let stopwatch = if word & TIMED != 0 && self.slow_at.get() != Time::NEVER {
-            Stopwatch::Running(clock.now())
-        } else {
-            Stopwatch::Off
-        };
+        let stopwatch =
+            if word & TIMES_CALLS != 0 { Stopwatch::Running(clock.now()) } else { Stopwatch::Off };
         Some(Ticket { period: period_of(word), stopwatch, ..Ticket::default() })
     }
 
-    fn is_timely(&self, stopwatch: Stopwatch, clock: &Clock) -> bool {
+    /// Whether a success that ends now is not slow, and comes while the machine is calm.
+    pub(crate) fn is_timely(&self, stopwatch: Stopwatch, clock: &Clock) -> bool {
         let now = clock.now();
         now < self.calm_until.get() && Time::ZERO + stopwatch.read(now) <= self.slow_at.get()
     }
@@ -176,7 +165,7 @@ fn give_way() {
 
 #[inline]
 fn period_of(word: u64) -> u32 {
-    (word >> PERIOD_SHIFT) as u32
+    (word >> u32::BITS) as u32
 }
 
 #[cfg(test)]
@@ -209,9 +198,9 @@ mod tests {
     async fn a_success_needs_no_lock_until_the_calm_ends() {
         let (summary, tally, clock) = summary(|it| it.calm_until = Some(Time::ZERO + SECOND));
         let ticket = summary.admit(&clock).unwrap();
-        assert!(tally.count(&ticket, &summary, &clock));
+        assert!(tally.count(ticket.period, || summary.is_timely(ticket.stopwatch, &clock)));
         tokio::time::advance(SECOND).await;
-        assert!(!tally.count(&ticket, &summary, &clock));
+        assert!(!tally.count(ticket.period, || summary.is_timely(ticket.stopwatch, &clock)));
     }
 
     #[tokio::test(start_paused = true)]
@@ -227,11 +216,11 @@ mod tests {
     fn a_full_count_sends_the_next_success_to_the_machine() {
         let (summary, tally, clock) = summary(|_| {});
         let ticket = summary.admit(&clock).unwrap();
-        let most = u64::MAX >> SUCCESSES_SHIFT;
+        let most = FULL / ONE_SUCCESS;
         tally.0.fetch_add((most - 1) * ONE_SUCCESS, Ordering::Relaxed);
 
-        assert!(tally.count(&ticket, &summary, &clock));
-        assert!(!tally.count(&ticket, &summary, &clock));
+        assert!(tally.count(ticket.period, || summary.is_timely(ticket.stopwatch, &clock)));
+        assert!(!tally.count(ticket.period, || summary.is_timely(ticket.stopwatch, &clock)));
         assert_eq!(u64::from(tally.suspend()), most);
     }
 }

@@ -29,6 +29,7 @@ impl Permit {
     /// Reports that a good answer has begun, and that the rest of it is streaming.
     ///
     /// The call's latency ends here, and it can no longer become overdue.
+    #[inline]
     pub fn answered(&mut self) {
         match &mut self.0 {
             Held::Guard(guard) => guard.answered(),
@@ -37,6 +38,7 @@ impl Permit {
     }
 
     #[doc(hidden)]
+    #[inline]
     pub fn reader_waits(&mut self, since: Option<tokio::time::Instant>) {
         if let Held::Boxed(call) = &mut self.0 {
             call.reader_waits(since);

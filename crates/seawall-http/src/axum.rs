@@ -48,7 +48,7 @@ impl Axum {
         mut self,
         review: impl Fn(&Response, Verdict) -> Verdict + Send + Sync + 'static,
     ) -> Self {
-        self.closures.review = Some(std::sync::Arc::new(review));
+        self.closures.review(review);
         self
     }
 

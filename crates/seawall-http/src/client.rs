@@ -50,7 +50,7 @@ macro_rules! client_protocol {
                 + Sync
                 + 'static,
             ) -> Self {
-                self.closures.review = Some(std::sync::Arc::new(review));
+                self.closures.review(review);
                 self
             }
 

@@ -15,22 +15,30 @@ use crate::message::{Message, Side};
 use crate::wire::unless_shed;
 
 /// The users' closures that change a protocol's judgement of a `T`.
-pub(crate) struct Closures<T> {
-    classify: Option<Arc<Review<T>>>,
-    pub(crate) review: Option<Arc<Review<T>>>,
-}
+///
+/// They are behind one pointer, since a protocol is cloned into each call's future.
+pub(crate) struct Closures<T>(Option<Arc<[Option<Arc<Review<T>>>; 2]>>);
 
 type Review<T> = dyn Fn(&T, Verdict) -> Verdict + Send + Sync;
 
+const CLASSIFY: usize = 0;
+const REVIEW: usize = 1;
+
 impl<T> Closures<T> {
-    pub(crate) const NONE: Self = Self { classify: None, review: None };
+    pub(crate) const NONE: Self = Self(None);
 
     pub(crate) fn classify<O: Into<Option<Outcome>>>(
         &mut self,
         classify: impl Fn(&T) -> O + Send + Sync + 'static,
     ) {
-        self.classify =
-            Some(Arc::new(move |subject, verdict| verdict.overruled(classify(subject).into())));
+        self.set(CLASSIFY, move |subject, verdict| verdict.overruled(classify(subject).into()));
+    }
+
+    pub(crate) fn review(
+        &mut self,
+        review: impl Fn(&T, Verdict) -> Verdict + Send + Sync + 'static,
+    ) {
+        self.set(REVIEW, review);
     }
 
     /// Has the closures change `verdict`, and adds the Retry-After in `headers` where it can matter.
@@ -41,9 +49,11 @@ impl<T> Closures<T> {
         verdict: Verdict,
         headers: Option<&HeaderMap>,
     ) -> Verdict {
-        let verdict = unless_shed(verdict, headers);
-        let mut verdict = self.classify.iter().fold(verdict, |verdict, it| it(subject, verdict));
-        if (verdict.should_retry() || self.review.is_some())
+        if self.0.is_none() && verdict.outcome() == Outcome::Success {
+            return verdict;
+        }
+        let mut verdict = self.run(CLASSIFY, subject, unless_shed(verdict, headers));
+        if (verdict.should_retry() || self.get(REVIEW).is_some())
             && let Some(wait) = headers.and_then(retry_after)
         {
             verdict = verdict.with_retry_after(wait);
@@ -51,25 +61,33 @@ impl<T> Closures<T> {
         self.reviewed(subject, verdict)
     }
 
-    #[inline]
     pub(crate) fn reviewed(&self, subject: &T, verdict: Verdict) -> Verdict {
-        self.review.iter().fold(verdict, |verdict, it| it(subject, verdict))
+        self.run(REVIEW, subject, verdict)
+    }
+
+    fn run(&self, which: usize, subject: &T, verdict: Verdict) -> Verdict {
+        self.get(which).map_or(verdict, |closure| closure(subject, verdict))
+    }
+
+    fn get(&self, which: usize) -> Option<&Review<T>> {
+        self.0.as_ref()?[which].as_deref()
+    }
+
+    fn set(&mut self, which: usize, to: impl Fn(&T, Verdict) -> Verdict + Send + Sync + 'static) {
+        Arc::make_mut(self.0.get_or_insert_default())[which] = Some(Arc::new(to));
     }
 }
 
 impl<T> Clone for Closures<T> {
+    #[inline]
     fn clone(&self) -> Self {
-        Self { classify: self.classify.clone(), review: self.review.clone() }
+        Self(self.0.clone())
     }
 }
 
 impl<T> fmt::Debug for Closures<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.classify.is_some() || self.review.is_some() {
-            "ByClosure"
-        } else {
-            "ByDefault"
-        })
+        f.write_str(if self.0.is_some() { "ByClosure" } else { "ByDefault" })
     }
 }
 

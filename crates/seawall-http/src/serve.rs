@@ -33,7 +33,10 @@ pub trait ServerProtocol: Protocol<Error = Infallible> {
 /// handler cannot pass it on to a server that trusts this one.
 pub fn claimed_priority(headers: &mut HeaderMap, is_trusted: bool) -> Option<Priority> {
     if !is_trusted {
-        headers.remove(wire::PRIORITY);
+        // A request has few headers, and looking at each costs less than hashing the name.
+        if headers.keys().any(|name| name == wire::PRIORITY) {
+            headers.remove(wire::PRIORITY);
+        }
         return None;
     }
     wire::read_priority(headers.get(wire::PRIORITY)?)
@@ -49,6 +52,7 @@ pub fn mark_as_shed<B>(response: &mut Response<B>, reason: Reason) {
 }
 
 /// Has the body run in `scope`. If it turns out to be a stream, it takes a place from what `places` gives.
+#[inline]
 pub fn scope_body<B: ErasedBody, F>(
     response: Response<B>,
     scope: Scope,

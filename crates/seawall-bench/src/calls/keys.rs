@@ -1,7 +1,10 @@
 //! What a key adds to a call, and what many keys do.
 
+use std::collections::HashMap;
 use std::future::ready;
 use std::num::NonZeroU32;
+use std::sync::Mutex;
+use std::task::{Context, Waker};
 
 use governor::Quota;
 use governor::clock::{Clock, DefaultClock, MonotonicClock};
@@ -10,7 +13,7 @@ use seawall::{
     Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, Keyed, Rate,
     RateLimitLayer, RateLimiter,
 };
-use tower::Layer;
+use tower::{Layer, Service};
 
 use super::driver::{Ask, Backend, CALLS, Timed, time};
 use super::rates::EACH_SECOND;
@@ -34,6 +37,9 @@ pub(super) fn cases() -> Vec<Case> {
                 in_turn("keyed", FEW, bulkheads),
                 in_turn("unkeyed", FEW, |_| bulkhead().layer(Backend)),
             ]
+        }),
+        Case::new("breaker for one of 100 keys, against a plain map", None, || {
+            vec![in_turn("keyed", FEW, breakers), in_turn("map", FEW, breakers_in_a_map)]
         }),
         // In time these measure the caches, so their target is in instructions.
         Case::new("100,000 keys against 100: breakers, in turn", None, || {
@@ -64,6 +70,18 @@ pub(super) fn cases() -> Vec<Case> {
 fn breakers(keys: u32) -> impl Timed {
     let keyed = Keyed::new(keys as usize, |ask: &Ask| ask.0, |key| CircuitBreaker::new(key));
     CircuitBreakerLayer::keyed(Boxed::new(), keyed).layer(Backend)
+}
+
+/// The least that keys can cost with the standard library. It has no bound, and so evicts nothing.
+fn breakers_in_a_map(keys: u32) -> impl Timed {
+    let layer = |key| CircuitBreakerLayer::new(Boxed::new(), CircuitBreaker::new(key));
+    let map =
+        Mutex::new(HashMap::<_, _>::from_iter((0..keys).map(|it| (it, layer(it).layer(Backend)))));
+    tower::service_fn(move |ask: Ask| {
+        let mut service = map.lock().expect("nothing panics")[&ask.0].clone();
+        assert!(service.poll_ready(&mut Context::from_waker(Waker::noop())).is_ready());
+        service.call(ask)
+    })
 }
 
 fn bulkheads(keys: u32) -> impl Timed {

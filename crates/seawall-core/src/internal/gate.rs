@@ -161,6 +161,7 @@ impl<S, P, G: Gate> Gated<S, P, G> {
 
 /// A clone has not been polled, so it is neither ready nor parked.
 impl<S: Clone, P: Clone, G: Gate> Clone for Gated<S, P, G> {
+    #[inline]
     fn clone(&self) -> Self {
         Self::new(self.inner.clone(), self.protocol.clone(), Arc::clone(&self.gate), self.when_shut)
     }

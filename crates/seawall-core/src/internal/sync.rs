@@ -9,7 +9,7 @@ use std::sync::{self as imp};
 use loom::sync::{self as imp};
 
 pub use imp::MutexGuard;
-pub use imp::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+pub use imp::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 /// A lock that ignores poisoning: one caller's panic must not turn into everyone's outage.
 #[derive(Debug, Default)]

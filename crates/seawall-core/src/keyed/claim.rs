@@ -22,6 +22,15 @@ pub(super) type Found<H> = Claim<dyn Holder<H>>;
 /// The handle that keys share when there is no room for them. It is never evicted.
 pub(super) struct Overflow<H>(pub(super) OnceLock<H>);
 
+impl Claim {
+    pub(super) const NONE: Self = Self(None);
+
+    #[inline]
+    pub(super) fn is_held(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
 impl<H: 'static> Found<H> {
     /// `make` runs once for each holder, under no lock.
     #[inline]

@@ -15,7 +15,7 @@ use hashlink::linked_hash_map::RawEntryMut;
 use super::claim::Holder;
 use super::{Activity, Keyable};
 use crate::Verdict;
-use crate::internal::sync::{AtomicUsize, Counter, Mutex, Ordering};
+use crate::internal::sync::{AtomicU32, AtomicUsize, Counter, Mutex, Ordering};
 use crate::internal::{AtomicTime, Clock, Issuer, Ticket, Time};
 
 /// Enough that threads rarely meet. A lookup that finds no room visits them all.
@@ -24,8 +24,10 @@ const MAX_SHARDS: usize = 16;
 /// Recency is kept by shard, and means little in one with fewer keys than this.
 const MIN_KEYS_PER_SHARD: usize = 16;
 
-/// Set in an entry's count of claims while it is on the busy list.
-const PINNED: usize = 1 << (usize::BITS - 1);
+/// Set in an entry's count of releases while it is on the busy list.
+const PINNED: u32 = 1;
+/// The counts of claims and releases go up in steps of this, and wrap.
+const ONE: u32 = PINNED << 1;
 
 pub(super) struct KeyMap<K, H> {
     /// Keyed at random, so that nobody can choose keys that collide.
@@ -49,7 +51,7 @@ struct Shard<K, H> {
 struct Lists<K, H> {
     /// Those not known to be pinned.
     recent: List<K, H>,
-    /// Those found with calls in flight. The last call to end moves one back.
+    /// Those found with calls in flight. The next call to end moves one back.
     busy: List<K, H>,
     /// Those found with a breaker that is not closed.
     tripped: List<K, H>,
@@ -59,9 +61,10 @@ pub(super) struct Entry<K, H> {
     key: K,
     /// Made after the entry is in place, so that the user's closure runs once and under no lock.
     handle: OnceLock<H>,
-    /// It rises only under the shard's lock. `AcqRel`, so that whoever sees it at zero also sees
-    /// what the last call did to the handle.
-    claims: AtomicUsize,
+    /// Used only under the shard's lock, so a claim takes no atomic write of its own.
+    claims: AtomicU32,
+    /// `AcqRel`, so that whoever sees it level with `claims` also sees what the last call did to the handle.
+    releases: AtomicU32,
     /// When its last call ended, if it was tripped then, and otherwise never.
     tripped_at: AtomicTime,
     shard: Weak<Shard<K, H>>,
@@ -114,7 +117,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
         let entry = Arc::new(Entry {
             key,
             handle: OnceLock::new(),
-            claims: AtomicUsize::new(1),
+            claims: AtomicU32::new(ONE),
+            releases: AtomicU32::new(0),
             tripped_at: AtomicTime::new(Time::NEVER),
             shard: Arc::downgrade(&self.shards[home]),
         });
@@ -185,12 +189,14 @@ impl<K: Hash + Eq, H: Keyable> Lists<K, H> {
     fn claim(&mut self, hash: u64, key: &K) -> Option<Arc<Entry<K, H>>> {
         let entry = match self.recent.raw_entry_mut().from_key_hashed_nocheck(hash, key) {
             RawEntryMut::Occupied(mut found) => {
+                let entry = Arc::clone(&found.key().0);
                 found.to_back();
-                Arc::clone(&found.key().0)
+                entry
             }
             RawEntryMut::Vacant(_) => self.find_pinned(hash, key)?,
         };
-        entry.claims.fetch_add(1, Ordering::AcqRel);
+        let claims = entry.claims.load(Ordering::Relaxed);
+        entry.claims.store(claims.wrapping_add(ONE), Ordering::Relaxed);
         Some(entry)
     }
 
@@ -209,7 +215,7 @@ impl<K: Hash + Eq, H: Keyable> Lists<K, H> {
     }
 
     fn restore(&mut self, slot: Slot<K, H>) {
-        slot.0.claims.fetch_and(!PINNED, Ordering::AcqRel);
+        slot.0.releases.fetch_and(!PINNED, Ordering::AcqRel);
         self.recent.insert(slot, ());
     }
 
@@ -239,9 +245,10 @@ impl<K, H: Keyable> Entry<K, H> {
         &self.key
     }
 
-    /// Asks its last claim to report in, and says what evicting it now would lose.
+    /// Asks the next call that ends to report in, and says what evicting it now would lose.
     fn pin(&self) -> Activity {
-        if self.claims.fetch_or(PINNED, Ordering::AcqRel) & !PINNED > 0 {
+        let releases = self.releases.fetch_or(PINNED, Ordering::AcqRel) & !PINNED;
+        if releases != self.claims.load(Ordering::Relaxed) {
             return Activity::Busy;
         }
         self.handle.get().map_or(Activity::Idle, H::activity)
@@ -262,7 +269,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, H: Keyable> Issuer for Entry<K, H> {
     fn release(&self) {
         let is_tripped = self.handle.get().is_some_and(H::may_be_tripped);
         self.tripped_at.set(if is_tripped { self.now() } else { Time::NEVER });
-        if self.claims.fetch_sub(1, Ordering::AcqRel) == PINNED | 1 {
+        if self.releases.fetch_add(ONE, Ordering::AcqRel) & PINNED != 0 {
             self.unpin();
         }
     }

@@ -1,5 +1,6 @@
 //! The service that every keyed layer makes.
 
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -8,7 +9,7 @@ use pin_project::pin_project;
 use tower::Service;
 
 use super::claim::{Claim, Found};
-use crate::internal::{Sealed, poll_yield};
+use crate::internal::{Rare, Sealed, poll_yield};
 use crate::protocol::{Judges, Protocol, Wraps};
 use crate::{Outcome, Rejected};
 
@@ -41,13 +42,11 @@ impl<Req, H> Keys<Req, H> {
     where
         P: Protocol,
     {
-        let state = match self.find(&request) {
-            Ok(found) => {
-                State::Called { call: start(&found, request), claim: Some(found.without_handle()) }
-            }
-            Err(rejected) => State::Rejected(rejected),
+        let (call, claim, rejected) = match self.find(&request) {
+            Ok(found) => (Some(start(&found, request)), found.without_handle(), None),
+            Err(rejected) => (None, Claim::NONE, Some(rejected)),
         };
-        KeyedFuture { state, protocol: protocol.clone() }
+        KeyedFuture { call, claim, rejected: Rare::new(rejected), protocol: protocol.clone() }
     }
 }
 
@@ -131,19 +130,12 @@ impl<S: Service<Req>, L: PerKey<S, Req>, Req> Service<Req> for KeyedService<S, L
 #[pin_project]
 #[must_use = "futures do nothing unless polled"]
 pub struct KeyedFuture<F, P> {
+    /// `None` if there was no room for its key.
     #[pin]
-    state: State<F>,
+    call: Option<F>,
+    claim: Claim,
+    rejected: Rare<Rejected>,
     protocol: P,
-}
-
-#[pin_project(project = StateProj)]
-enum State<F> {
-    Called {
-        #[pin]
-        call: F,
-        claim: Option<Claim>,
-    },
-    Rejected(Rejected),
 }
 
 crate::__debug_by_name!(KeyedFuture<F, P>);
@@ -152,7 +144,12 @@ impl<F, P: Clone> KeyedFuture<F, P> {
     /// One for a call that needs nothing more of its key's handle.
     #[doc(hidden)]
     pub fn without_claim(protocol: &P, call: F) -> Self {
-        Self { state: State::Called { call, claim: None }, protocol: protocol.clone() }
+        Self {
+            call: Some(call),
+            claim: Claim::NONE,
+            rejected: Rare::NONE,
+            protocol: protocol.clone(),
+        }
     }
 }
 
@@ -166,17 +163,14 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        match this.state.project() {
-            StateProj::Called { call, claim } => {
-                let (result, claim) = (ready!(call.poll(cx)), claim.take());
-                Poll::Ready(result.map(|response| match claim {
-                    Some(claim) => this.protocol.track(response, Outcome::Ignored.into(), claim),
-                    None => response,
-                }))
-            }
-            StateProj::Rejected(rejected) => {
-                poll_yield(cx).map(|()| this.protocol.reject(rejected.clone()))
-            }
-        }
+        let Some(call) = this.call.as_pin_mut() else {
+            let rejected = this.rejected.as_ref().expect("it has one or the other");
+            return poll_yield(cx).map(|()| this.protocol.reject(rejected.clone()));
+        };
+        let (result, claim) = (ready!(call.poll(cx)), mem::replace(this.claim, Claim::NONE));
+        Poll::Ready(result.map(|response| match claim.is_held() {
+            true => this.protocol.track(response, Outcome::Ignored.into(), claim),
+            false => response,
+        }))
     }
 }

@@ -15,7 +15,6 @@ use crate::message::Side;
 pub(super) struct Framing {
     pub(super) side: Side,
     kind: Kind,
-    is_event_stream: bool,
 }
 
 #[derive(Clone)]
@@ -41,6 +40,8 @@ pub(super) enum End<'a> {
 }
 
 impl Framing {
+    #[inline]
+    #[cfg_attr(not(feature = "grpc"), expect(unused_variables))]
     pub(super) fn of(rules: &Rules, headers: &HeaderMap) -> Self {
         #[cfg(feature = "grpc")]
         let kind =
@@ -50,13 +51,11 @@ impl Framing {
             });
         #[cfg(not(feature = "grpc"))]
         let kind = Kind::Http;
-        let content_type = headers.get(http::header::CONTENT_TYPE);
-        let is_event_stream =
-            content_type.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
-        Self { side: rules.side, kind, is_event_stream }
+        Self { side: rules.side, kind }
     }
 
     /// Whether a body is over once its declared length has passed.
+    #[inline]
     pub(super) fn ends_at_length(&self) -> bool {
         #[cfg(feature = "grpc")]
         if let Kind::Grpc(_) = self.kind {
@@ -65,12 +64,12 @@ impl Framing {
         true
     }
 
-    /// Whether it is a stream of events or messages, which may have nothing to say for a long time.
-    pub(super) fn may_be_quiet(&self, has_begun: bool) -> bool {
-        self.is_event_stream || (has_begun && !matches!(self.kind, Kind::Http))
+    pub(super) fn is_under_grpc(&self) -> bool {
+        !matches!(self.kind, Kind::Http)
     }
 
     /// The verdict that a chunk of data holds, if any.
+    #[inline]
     pub(super) fn judge_data(&self, _data: &[u8]) -> Option<Verdict> {
         #[cfg(feature = "grpc")]
         if let Kind::Other(codes, true) = &self.kind {
@@ -80,6 +79,7 @@ impl Framing {
     }
 
     /// The verdict on a call whose head was good.
+    #[inline]
     pub(super) fn judge(&self, end: End<'_>) -> Verdict {
         match (&self.kind, end) {
             #[cfg(feature = "grpc")]

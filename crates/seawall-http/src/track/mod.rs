@@ -8,10 +8,12 @@ mod reading;
 mod tether;
 mod tracked;
 
-use seawall_core::internal::{BodyLimit, Hold};
-use seawall_core::{Outcome, Verdict};
+use std::sync::Arc;
 
-use self::tether::{Handle, Tethered};
+use seawall_core::internal::{BodyLimit, Hold};
+use seawall_core::{Outcome, Permit, Verdict};
+
+use self::tether::{Handle, Reach, Tethered};
 use self::tracked::Tracked;
 #[cfg(feature = "grpc")]
 use crate::grpc_status;
@@ -44,6 +46,7 @@ impl Rules {
         false
     }
 
+    #[inline]
     fn ends_at_head(&self, response: &impl Message) -> bool {
         #[cfg(feature = "grpc")]
         if self.grpc.as_ref().is_some_and(|codes| !codes.is_plain_http(response.headers())) {
@@ -53,6 +56,7 @@ impl Rules {
     }
 
     /// Ends the call at its head, or has the body hold `permit`.
+    #[inline(always)]
     pub(crate) fn track<M: Message>(&self, response: M, head: Verdict, mut permit: impl Hold) -> M {
         if self.ends_at_head(&response) {
             permit.finish(head);
@@ -61,20 +65,27 @@ impl Rules {
         if head.outcome() != Outcome::Success {
             permit.record(head);
         }
-        let mut permit = permit.into_permit();
-        permit.answered();
+        self.follow(response, permit.into_permit())
+    }
 
+    fn follow<M: Message>(&self, response: M, mut permit: Permit) -> M {
+        permit.answered();
+        let tether = Handle::find(&response, self);
+        // A server's body takes one allocation to wrap, which is less than a tether takes.
+        if tether.is_none() && self.side == Side::Server {
+            return M::from_http(Tracked::wrap(response.into_http(), self, [permit]));
+        }
+        self.tether(response, tether, permit)
+    }
+
+    #[inline(never)]
+    fn tether<M: Message>(&self, response: M, to: Option<Arc<dyn Reach>>, permit: Permit) -> M {
         let mut permit = Some(permit);
-        if let Some(tether) = Handle::find(&response, self) {
-            tether.hold(&mut permit);
+        to.into_iter().for_each(|tether| tether.hold(&mut permit));
+        if permit.is_none() {
+            return response;
         }
-        let Some(permit) = permit else { return response };
-        let tracked = Tracked::wrap(response.into_http(), self, Some(permit));
-        match self.side {
-            // A server's body takes one allocation to wrap, which is less than a tether takes.
-            Side::Server => M::from_http(tracked),
-            Side::Client => M::from_http(Tethered::wrap(tracked, self)),
-        }
+        M::from_http(Tethered::wrap(response.into_http(), self, permit))
     }
 
     /// Has the body fail, and free its permits, if it takes longer than `limit` allows.
@@ -86,7 +97,7 @@ impl Rules {
         if Handle::find(&response, self).is_some_and(|tether| tether.limit(&limit)) {
             return response;
         }
-        let tethered = Tethered::wrap(Tracked::wrap(response.into_http(), self, None), self);
+        let tethered = Tethered::wrap(response.into_http(), self, None);
         tethered.body().limit(&limit);
         M::from_http(tethered)
     }

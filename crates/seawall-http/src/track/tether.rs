@@ -12,6 +12,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http_body::{Body, Frame, SizeHint};
 use seawall_core::internal::sync::Mutex;
 use seawall_core::internal::{Alarm, BodyLimit, DelayedBy, contain, is_far_past};
@@ -21,7 +22,7 @@ use tokio::time::Instant;
 use super::Rules;
 use super::framing::Framing;
 use super::reading::{Backlog, Reading};
-use super::tracked::Tracked;
+use super::tracked::{Shared, Tracked};
 use crate::message::{AnyBody, Message};
 
 type Item = Result<Frame<Bytes>, BoxError>;
@@ -108,11 +109,7 @@ impl<B: AnyBody> Reach for Tether<B> {
     fn hold(&self, permit: &mut Option<Permit>) {
         let mut state = self.0.lock();
         match state.slot {
-            Slot::Idle(ref mut body) => {
-                if let Some(permit) = permit.take_if(|_| !body.call().has_ended()) {
-                    body.call().hold(permit);
-                }
-            }
+            Slot::Idle(ref mut body) => body.call().hold(permit),
             Slot::Expired(_, verdict) => {
                 drop(state);
                 permit.take().iter_mut().for_each(|permit| permit.record(verdict));
@@ -255,14 +252,18 @@ pub(super) struct Tethered<B: AnyBody> {
     framing: Framing,
     size_hint: SizeHint,
     is_end_stream: bool,
+    /// It may then have nothing to say for a long time.
+    is_event_stream: bool,
 }
 
 impl<B: AnyBody> Tethered<B> {
     pub(super) fn wrap(
-        response: http::Response<Tracked<B>>,
+        response: http::Response<B>,
         rules: &Rules,
+        permit: Option<Permit>,
     ) -> http::Response<Self> {
-        let (mut parts, mut body) = response.into_parts();
+        let (mut parts, mut body) =
+            Tracked::wrap(response, rules, Shared::from_iter(permit)).into_parts();
         let (size_hint, is_end_stream) = (body.size_hint(), body.is_end_stream());
         let framing = body.call().framing().clone();
         let tether = Arc::new(Tether(Mutex::new(State {
@@ -274,7 +275,11 @@ impl<B: AnyBody> Tethered<B> {
             reader: None,
         })));
         parts.extensions.insert(Handle(Arc::<Tether<B>>::downgrade(&tether), rules.clone()));
-        http::Response::from_parts(parts, Self { tether, framing, size_hint, is_end_stream })
+        let content_type = parts.headers.get(CONTENT_TYPE);
+        let is_event_stream =
+            content_type.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
+        let body = Self { tether, framing, size_hint, is_end_stream, is_event_stream };
+        http::Response::from_parts(parts, body)
     }
 
     pub(super) fn limit(&self, limit: &BodyLimit) {
@@ -361,6 +366,7 @@ impl<B: AnyBody> Drop for Tethered<B> {
         // What it was waiting for may have come since.
         if let (Slot::Idle(mut body), true) = (slot, was_waiting)
             && read_ahead(&mut body, Backlog::default()).is_empty()
+            && !self.is_event_stream
         {
             body.call().abandon();
         }

@@ -15,65 +15,82 @@ use crate::message::{AnyBody, declared_len};
 /// A body that holds its call's permits until it ends.
 ///
 /// hyper often stops polling before the final `None`, so every sign of the end is watched for.
-pub(super) struct Tracked<B> {
+pub(super) struct Tracked<B, P: Permits = Shared> {
     /// First, so that a dropped body lets go of its connection before its permits.
     body: B,
-    call: Call,
+    call: Call<P>,
 }
 
-pub(super) struct Call {
-    /// Room for a breaker's and a bulkhead's. Any whose head was not a success has its verdict.
-    permits: SmallVec<[Permit; 2]>,
+/// One layer's permit, or those of all that share a tether.
+pub(super) trait Permits: AsMut<[Permit]> + Unpin {}
+
+impl<P: AsMut<[Permit]> + Unpin> Permits for P {}
+
+/// Room for a breaker's and a bulkhead's.
+pub(super) type Shared = SmallVec<[Permit; 2]>;
+
+pub(super) struct Call<P: Permits> {
+    /// `None` once it has ended. Any whose head was not a success has its verdict.
+    permits: Option<P>,
     framing: Framing,
     /// What is left of the declared length.
     remaining: Option<u64>,
     read_any: bool,
-    ended: bool,
 }
 
-impl<B: AnyBody> Tracked<B> {
+impl<B: AnyBody, P: Permits> Tracked<B, P> {
+    #[inline(always)]
     pub(super) fn wrap(
         response: http::Response<B>,
         rules: &Rules,
-        permit: Option<Permit>,
+        permits: P,
     ) -> http::Response<Self> {
         let framing = Framing::of(rules, response.headers());
         let remaining = declared_len(&response).filter(|_| framing.ends_at_length());
-        let permits = SmallVec::new();
-        let mut call = Call { permits, framing, remaining, read_any: false, ended: false };
-        permit.into_iter().for_each(|permit| call.hold(permit));
-        if response.body().is_end_stream() {
+        let is_over = response.body().is_end_stream();
+        let call = Call { permits: Some(permits), framing, remaining, read_any: false };
+        let mut response = response.map(|body| Self { body, call });
+        if is_over {
+            let call = response.body_mut().call();
             call.end(call.framing.judge(End::Whole(None)));
         }
-        response.map(|body| Self { body, call })
+        response
     }
 
-    pub(super) fn call(&mut self) -> &mut Call {
+    pub(super) fn call(&mut self) -> &mut Call<P> {
         &mut self.call
     }
 }
 
-impl Call {
+impl Call<Shared> {
+    /// Takes the permit, unless it has ended.
+    pub(super) fn hold(&mut self, permit: &mut Option<Permit>) {
+        self.permits.iter_mut().for_each(|permits| permits.extend(permit.take()));
+    }
+}
+
+impl<P: Permits> Call<P> {
     pub(super) fn framing(&self) -> &Framing {
         &self.framing
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.ended
+        self.permits.is_none()
     }
 
-    pub(super) fn hold(&mut self, permit: Permit) {
-        self.permits.push(permit);
+    #[inline]
+    fn permits(&mut self) -> &mut [Permit] {
+        self.permits.as_mut().map_or(&mut [], P::as_mut)
     }
 
     /// Gives the permits their verdict, without freeing them yet.
     pub(super) fn record(&mut self, verdict: Verdict) {
-        self.permits.iter_mut().for_each(|permit| permit.record(verdict));
+        self.permits().iter_mut().for_each(|permit| permit.record(verdict));
     }
 
     /// Tells the permits since when the reader has been waiting, or with `None` that it no longer is.
     pub(super) fn reader_waits(&mut self, since: Option<Instant>) {
-        self.permits.iter_mut().for_each(|permit| permit.reader_waits(since));
+        self.permits().iter_mut().for_each(|permit| permit.reader_waits(since));
     }
 
     /// Its time has run out, and the dependency or a pause of ours is to blame.
@@ -83,7 +100,8 @@ impl Call {
 
     /// The reader is leaving while the dependency still has nothing for it.
     pub(super) fn abandon(&mut self) {
-        if !self.framing.may_be_quiet(self.read_any) {
+        // A stream of messages may have nothing to say for a long time.
+        if !(self.read_any && self.framing.is_under_grpc()) {
             self.record(self.judge_drop().ended(Ending::Abandoned));
         }
     }
@@ -97,8 +115,7 @@ impl Call {
             self.reader_waits(None);
         }
         self.record(verdict);
-        self.permits.clear();
-        self.ended = true;
+        self.permits = None;
     }
 
     fn see(&mut self, frame: Option<&Result<Frame<Bytes>, BoxError>>, is_last: bool) {
@@ -121,13 +138,16 @@ impl Call {
     }
 }
 
-impl Drop for Call {
+impl<P: Permits> Drop for Call<P> {
+    #[inline]
     fn drop(&mut self) {
-        self.record(self.judge_drop());
+        if !self.has_ended() {
+            self.record(self.judge_drop());
+        }
     }
 }
 
-impl<B: AnyBody> Body for Tracked<B> {
+impl<B: AnyBody, P: Permits> Body for Tracked<B, P> {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -138,7 +158,7 @@ impl<B: AnyBody> Body for Tracked<B> {
         let Self { body, call } = self.get_mut();
         let poll = || Pin::new(&mut *body).poll_frame(cx).map_err(Into::into);
         let frame = ready!(on_panic(poll, || call.end(Outcome::Failure.into())));
-        if !call.ended {
+        if !call.has_ended() {
             call.see(frame.as_ref(), body.is_end_stream());
         }
         Poll::Ready(frame)

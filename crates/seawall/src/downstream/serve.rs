@@ -14,7 +14,7 @@ use std::time::Duration;
 use pin_project::{pin_project, pinned_drop};
 use seawall_bulkhead::internal::{Admission, Asking, QueueLimits, Slot, Waiter};
 use seawall_bulkhead::{Acquire, Bulkhead};
-use seawall_core::internal::{Watched, deadline_after};
+use seawall_core::internal::{Rare, Watched, deadline_after};
 use seawall_core::protocol::{Protocol, TimesOut, Wraps};
 use seawall_core::{Outcome, Permit, Reason, Rejected, Scope, Scoped, TimedOut};
 use tokio::time::Instant;
@@ -37,8 +37,8 @@ pub(crate) struct Serving<S: Service<Req>, Req> {
     /// `None` once it has ended in time.
     arrived: Option<Instant>,
     /// Its place among the uploads, from when it first waits for its body.
-    place: Option<Box<Permit>>,
-    spare: Option<Box<Permit>>,
+    place: Rare<Box<Permit>>,
+    spare: Rare<Box<Permit>>,
 }
 
 /// What a server keeps for the requests that wait for their bodies.
@@ -94,7 +94,13 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
             Ok(work) => Attempt::start(downstream, terms, Some(request), Some(work)),
             Err(rejected) => Attempt::refused(downstream, terms, request, rejected),
         };
-        Self { attempt, stage: Stage::Admitting, arrived: Some(now), place: None, spare: None }
+        Self {
+            attempt,
+            stage: Stage::Admitting,
+            arrived: Some(now),
+            place: Rare::NONE,
+            spare: Rare::NONE,
+        }
     }
 
     pub(crate) fn scope(&self) -> Scope {
@@ -110,7 +116,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         let ended = ready!(self.as_mut().poll_stages(protocol, uploads, cx));
         let (answer, served) = self.as_mut().judge(protocol, ended);
         let this = self.project();
-        (*this.place, *this.spare) = (None, None);
+        (*this.place, *this.spare) = (Rare::NONE, Rare::NONE);
         if !matches!(served, Served::TimedOut | Served::Shed(Reason::DeadlinePassed)) {
             *this.arrived = None;
         }
@@ -172,7 +178,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     let granted = match waiter.as_mut().poll(cx) {
                         Poll::Ready(slot) => slot.map(|it| attempt.as_mut().permits().resume(it)),
                         Poll::Pending => ready!(Pin::new(spare).poll(cx))
-                            .map(|it| *this.spare = Some(Box::new(it))),
+                            .map(|it| **this.spare = Some(Box::new(it))),
                     };
                     *stage = if granted.is_ok() { Stage::Returned } else { Stage::Late };
                     return yield_now(cx);
@@ -215,10 +221,10 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     match (&stage, permits.awaits_upload(Some(cx.waker()))) {
                         (Stage::Running, true) => {
                             if this.place.is_none() {
-                                *this.place = Some(Box::new(uploads.places.try_acquire()?));
+                                **this.place = Some(Box::new(uploads.places.try_acquire()?));
                             }
                             permits.give_up_slot();
-                            (*stage, *this.spare) = (Stage::Uploading, None);
+                            (*stage, **this.spare) = (Stage::Uploading, None);
                             return Poll::Pending;
                         }
                         (Stage::Uploading, false) => Stage::Uploading,
@@ -260,10 +266,10 @@ impl Permits {
     /// Its caller's time began to run before the request was read.
     fn is_too_late(&self, terms: &Terms, now: Instant) -> bool {
         let asked = self.request.as_ref().and_then(|request| request.deadline);
-        let unseen = asked.map_or(Duration::ZERO, |asked| {
-            self.downstream.0.bulkhead.unseen_wait(now).min(asked - asked / SURE_TO_BEGIN)
+        let then = asked.map_or(now, |asked| {
+            now + self.downstream.0.bulkhead.unseen_wait(now).min(asked - asked / SURE_TO_BEGIN)
         });
-        terms.scope.deadline().is_some_and(|deadline| deadline - now <= unseen)
+        terms.scope.deadline().is_some_and(|deadline| deadline <= then)
     }
 
     fn awaits_upload(&self, observer: Option<&Waker>) -> bool {

@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use http::Response;
 use pin_project::pin_project;
-use seawall_core::internal::on_panic;
 use seawall_core::internal::sync::Counter;
+use seawall_core::internal::{Rare, on_panic};
 use seawall_core::protocol::TimesOut;
 use seawall_core::{Priority, Reason};
 use seawall_http::ServerProtocol;
@@ -40,8 +40,8 @@ enum State<S: Service<Req>, Req> {
 struct Visit {
     inbound: Inbound,
     priority: Option<Priority>,
-    /// Its key's limiter, which is paid back if it is shed, and when it paid.
-    paid: Option<(Vec<RateLimiter>, Instant)>,
+    /// Its keys' limiters, which are paid back if it is shed, and when it paid.
+    paid: Rare<Box<(Vec<RateLimiter>, Instant)>>,
 }
 
 impl Visit {
@@ -72,7 +72,7 @@ impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
         paid: Vec<RateLimiter>,
         serving: Serving<S, Req>,
     ) -> Self {
-        let paid = (!paid.is_empty()).then(|| (paid, Instant::now()));
+        let paid = Rare::new((!paid.is_empty()).then(|| Box::new((paid, Instant::now()))));
         let visit = Visit { inbound, priority: Some(serving.scope().rank()), paid };
         Self { state: State::Guarded(serving, visit), protocol }
     }
@@ -108,7 +108,7 @@ where
             Served::Shed(_) => |it| &it.shed,
         });
         if let Served::Shed(reason) = served {
-            if let Some((limiters, at)) = &visit.paid {
+            if let Some((limiters, at)) = visit.paid.as_deref() {
                 limiters.iter().for_each(|limiter| limiter.refund(at.elapsed()));
             }
             let Inbound(parts) = &visit.inbound;

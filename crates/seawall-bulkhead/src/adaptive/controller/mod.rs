@@ -41,6 +41,8 @@ const REST_WHEN_ROOMY: u32 = 3;
 #[derive(Debug)]
 pub(crate) struct Controller {
     steering: Steering,
+    /// The steering's, as the round began.
+    baseline: Option<Duration>,
     /// The baseline, or until there is one, how long a hung call took to succeed.
     usual: Duration,
     round: Round,
@@ -65,6 +67,7 @@ impl Controller {
         Self {
             round: Round::new(Time::ZERO, Size::usual(steering.limit(), Duration::MAX, 1.0)),
             steering,
+            baseline: None,
             usual: Duration::ZERO,
             number: 0,
             dip: None,
@@ -87,7 +90,7 @@ impl Controller {
     }
 
     pub(crate) fn baseline(&self) -> Option<Duration> {
-        self.steering.baseline().map(|it| it.saturating_sub(self.allowance()))
+        self.baseline
     }
 
     pub(crate) fn bounds(&self) -> Bounds {
@@ -289,7 +292,8 @@ impl Controller {
     /// Each decision rests only on calls that were admitted after the one before.
     fn begin_round(&mut self, dip: Option<Dip>) {
         self.steering.keep_in_bounds();
-        self.usual = self.baseline().unwrap_or(self.usual);
+        self.baseline = self.steering.baseline().map(|it| it.saturating_sub(self.allowance()));
+        self.usual = self.baseline.unwrap_or(self.usual);
         (self.dip, self.rests_until) = (dip, None);
         self.round = Round::new(self.now, self.size());
         self.number = self.number.wrapping_add(1);
