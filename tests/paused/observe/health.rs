@@ -1,7 +1,7 @@
 //! Health follows what callers get, and not the breaker.
 
 use seawall::internal::Observed;
-use seawall::{Bulkhead, CircuitBreaker, Cooldown, Health, Outcome, Override, Retries, State};
+use seawall::{Bulkhead, Cooldown, Health, Outcome, Override, Retries, State};
 use seawall_tests::record;
 
 use super::*;
@@ -48,8 +48,8 @@ async fn so_it_is_when_a_layer_further_in_rejects_every_call() {
 
 #[tokio::test(start_paused = true)]
 async fn it_is_degraded_while_fallbacks_answer_or_some_calls_fail() {
-    let stays_open = CircuitBreaker::builder("maps").cooldown(Cooldown::fixed(HOUR));
-    let covered = Downstream::builder("maps").breaker(stays_open).build().unwrap();
+    let covered = Downstream::builder("maps").breaker(|it| it.cooldown(Cooldown::fixed(HOUR)));
+    let covered = covered.build().unwrap();
     let flaky = Downstream::new("maps");
     for _ in 0..100 {
         call_with_fallback(&covered, Do::ERR).await;
