@@ -161,3 +161,16 @@ async fn a_typed_anyhow_error_keeps_its_context_and_can_hold_a_timeout() {
     let hang = std::future::pending::<anyhow::Result<()>>;
     assert!(db.call(Typed::new(), hang).await.unwrap_err().is::<TimedOut>());
 }
+
+#[test]
+fn a_status_and_anyhows_error_know_a_rejection_and_a_timeout() {
+    fn known<E: seawall::Rejectable + From<seawall::TimedOut>>() -> [(bool, bool); 2] {
+        let rejected = E::from(seawall::Rejected::new("maps", Reason::Open));
+        let timed_out = E::from(seawall::TimedOut::new(secs(1)));
+        [rejected, timed_out].map(|it| (it.rejected().is_some(), it.is_timeout()))
+    }
+    assert_eq!(
+        [known::<tonic::Status>(), known::<anyhow::Error>()],
+        [[(true, false), (false, true)]; 2]
+    );
+}

@@ -209,3 +209,16 @@ fn a_message_quotes_only_a_short_piece_of_its_input() {
         }
     }
 }
+
+#[test]
+fn switching_the_failure_rate_off_drops_the_settings_that_were_only_inherited() {
+    let defaults =
+        "[defaults.breaker]\nmin_calls = 7\nslow_after = '1s'\nslow_rate = 0.5\ndamped = true";
+    let listed = |keys: &str| settings(&format!("{defaults}\n[downstream.maps.breaker]\n{keys}"));
+    let (off, alone) = ("failure_rate = 'off'", of_maps("breaker.failure_rate = 'off'").unwrap());
+    assert_eq!(listed(off).unwrap(), alone);
+    for key in ["min_calls = 7", "slow_after = '1s'", "slow_rate = 0.5", "damped = true"] {
+        let error = listed(&format!("{off}\n{key}")).unwrap_err().to_string();
+        assert!(error.contains(key.split(' ').next().unwrap()), "{error}");
+    }
+}

@@ -201,3 +201,33 @@ fn a_share_out_of_range_is_refused_by_name() {
         assert!(error.unwrap_err().to_string().contains("extra_load"));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_is_not_hedged_until_all_of_its_body_has_been_recorded() {
+    for (has_ended, hedges) in [(true, 1), (false, 0)] {
+        let search = after_100_ms().retry(Retries::new().record_bodies()).build().unwrap();
+        let server = service_fn(async |request: Request<Body>| {
+            seawall_tests::text(Response::new(request.into_body())).await?;
+            sleep(secs(1)).await;
+            Ok::<_, BoxError>(Response::new(Body::empty()))
+        });
+        let (writer, body) = seawall_tests::feed();
+        writer.data("q");
+        let _open = (!has_ended).then_some(writer);
+        let client = search.layer(HttpClient::new()).layer(server);
+        _ = timeout(secs(2), client.oneshot(Request::get("/").body(body).unwrap())).await;
+        assert_eq!(search.snapshot().hedges, hedges);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_is_not_hedged_once_the_breaker_has_opened() {
+    let search = after_100_ms().build().unwrap();
+    let opens = async {
+        sleep(ms(50)).await;
+        search.set_override(seawall::Override::Open, HOUR);
+    };
+    let script = [Do::Succeed(secs(1))];
+    let (result, ()) = tokio::join!(race(&search, &script), opens);
+    assert_eq!((result, search.totals().rejected()), ((Some(1), 1, secs(1)), 0));
+}

@@ -239,3 +239,12 @@ async fn each_axum_route_is_a_key_and_unknown_paths_are_not() {
         keyed.snapshots().into_iter().map(|(key, it)| (key, it.totals.successes)).collect();
     assert_eq!((calls, keyed.snapshot().overflowed), (vec![("/hotels/{id}".to_owned(), 2)], 2));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tripped_key_is_kept_from_when_its_last_call_ended() {
+    let breakers = Keyed::new(1, u8::clone, |_| seawall_tests::breaker(1, 2 * HOUR));
+    let breakers = breakers.keep_tripped_for(HOUR).reject_overflow();
+    seawall_tests::record(&breakers.lease(1).unwrap(), seawall::Outcome::Failure);
+    tokio::time::sleep(HOUR).await;
+    assert!(breakers.lease(2).is_ok());
+}

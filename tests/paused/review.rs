@@ -99,3 +99,19 @@ async fn it_waits_only_within_its_cap_and_deadline_and_no_other_retry_does() {
         );
     }
 }
+
+#[test]
+fn a_routers_closures_judge_its_responses() {
+    use seawall::Axum;
+    use seawall::protocol::Judges;
+
+    let teapot = Ok(axum::response::IntoResponse::into_response(http::StatusCode::IM_A_TEAPOT));
+    let classified = Axum::new().classify(|_| Outcome::Failure);
+    let reviewed = classified.clone().review(|_, verdict| verdict.with_fallback(false));
+    let verdicts = [Axum::new(), classified, reviewed].map(|it| it.verdict(&teapot));
+    assert_eq!(
+        verdicts.map(|it| (it.outcome(), it.should_fall_back())),
+        [(Outcome::Success, false), (Outcome::Failure, true), (Outcome::Failure, false)]
+    );
+    assert_ne!(verdicts[1], verdicts[2]);
+}

@@ -174,4 +174,22 @@ mod tests {
         assert_eq!(then([0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 9, 9]), "...Tbbbbbbbbb...");
         assert_eq!(then([1; 12]), "...Tbbbbbbbbbbbb");
     }
+
+    #[test]
+    fn a_brief_wait_is_an_interval_or_two_of_the_servers_own_calls() {
+        let wait = |millis| brief_wait(Duration::from_millis(millis)).as_millis();
+        assert_eq!([1, 400].map(wait), [100, 800]);
+    }
+
+    #[test]
+    fn a_call_that_gave_up_counts_only_if_it_may_have_waited_long_in_this_queue() {
+        let (start, ms) = (Instant::now(), Duration::from_millis);
+        let counted = |(arrived, left)| {
+            let mut codel = Codel::default();
+            codel.observe(Ahead { waiters: 0, longest_wait: ms(0) }, false, start + ms(10));
+            codel.note_giving_up(start + ms(arrived), start + ms(left));
+            codel.gave_up
+        };
+        assert_eq!([(10, 35), (20, 90), (10, 34), (9, 90)].map(counted), [1, 1, 0, 0]);
+    }
 }

@@ -78,3 +78,30 @@ impl Line {
         self.waiters[priority as usize..].iter().filter_map(|it| it.values().next()).min().copied()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn the_oldest_to_shed_is_a_newcomer_of_that_priority_and_the_earliest_is_of_any_above() {
+        let (mut line, start) = (Line::default(), Instant::now());
+        let at = |number| start + Duration::from_secs(number);
+        let waiters = [
+            (true, Priority::Low),
+            (true, Priority::High),
+            (false, Priority::Normal),
+            (true, Priority::Normal),
+        ];
+        for (number, (is_new, priority)) in (0..).zip(waiters) {
+            line.insert(WaiterId { is_new, number }, priority, at(number));
+        }
+        assert_eq!(line.oldest_of(Priority::Normal), Some(WaiterId { is_new: true, number: 3 }));
+        assert_eq!(
+            Priority::ALL.map(|it| line.earliest(it)),
+            [Some(at(0)), Some(at(1)), Some(at(1)), None]
+        );
+    }
+}

@@ -95,3 +95,28 @@ async fn each_endpoints_breaker_follows_the_config() {
     client.oneshot(()).await.unwrap_err();
     assert_eq!(endpoints.snapshot()[0].state, State::Open);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_has_every_list_and_marks_the_standbys() {
+    let maps = Downstream::new("maps");
+    let first =
+        Endpoints::new([("a", Replica::new(HEALTHY))]).standby([("b", Replica::new(HEALTHY))]);
+    let second = Endpoints::new([("c", Replica::new(HEALTHY))]);
+    let _clients = [&first, &second, &first].map(|endpoints| balance(&maps, endpoints));
+    let shown = maps.snapshot().endpoints.into_iter().map(|it| (it.name, it.standby));
+    assert_eq!(
+        Vec::from_iter(shown),
+        [("a".into(), false), ("b".into(), true), ("c".into(), false)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_another_endpoint_covers_is_in_the_totals_and_not_in_the_window() {
+    let (maps, ([dead, _], endpoints)) = (retrying(), replicas([Do::ERR, HEALTHY]));
+    for _ in 0..50 {
+        balance(&maps, &endpoints).call(()).await.unwrap();
+    }
+    let breaker = maps.breaker().snapshot();
+    assert!(dead.calls() > 0);
+    assert_eq!((breaker.totals.failures, breaker.counts.failures), (dead.calls() as u64, 0));
+}

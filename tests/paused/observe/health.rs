@@ -147,3 +147,11 @@ async fn plain_layers_count_though_it_is_read_only_once_a_minute() {
         assert_eq!(plain.health(), health);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_that_tripped_long_ago_is_degraded_until_it_has_had_a_trial() {
+    let maps = Downstream::new("maps");
+    offer_to(&maps, secs(1), |_| Do::ERR).await;
+    sleep(HOUR).await;
+    assert_eq!((maps.breaker().state(), maps.health()), (State::HalfOpen, Health::Degraded));
+}

@@ -1,5 +1,6 @@
 //! The events that a downstream and a registry keep.
 
+use seawall::internal::Observed;
 use seawall::{Cooldown, Event, Fault, Override, Registry, Trip};
 use seawall_tests::Logs;
 
@@ -154,4 +155,53 @@ async fn an_inbounds_reload_is_its_event_and_its_shedding_is_logged_once_in_ten_
         tokio::time::sleep(ms(100)).await;
     }
     assert_eq!(logs.text().matches("shedding requests").count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_opening_says_which_rule_was_broken() {
+    let by_rate = || Trip::rate(0.5, seawall::Window::calls(4)).min_calls(4);
+    for (trip, does, detail) in [
+        (by_rate(), Do::ERR, "4 of 4 calls failed"),
+        (by_rate().or_slow(ms(5), 0.5), Do::Succeed(ms(10)), "4 of 4 calls were slow"),
+    ] {
+        let maps = Downstream::builder("maps").breaker(|it| it.trip(trip)).build().unwrap();
+        offer_to(&maps, ms(400), |_| does).await;
+        assert_eq!(maps.events()[0].detail, detail);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_with_no_error_of_its_own_is_still_explained() {
+    let last_error = |maps: &Downstream| maps.past().1.last_error.map(|(_, text)| text);
+    for (fate, expected) in [
+        ("breaks", Some("its body failed")),
+        ("stalls", Some("its body timed out")),
+        ("ends", None),
+    ] {
+        let (maps, (writer, body)) = (Downstream::new("maps"), seawall_tests::feed());
+        let head = async { Ok::<_, BoxError>(http::Response::new(body)) };
+        let response = maps.run(seawall::HttpClient::new(), head).await.unwrap();
+        (fate == "breaks").then(|| writer.fail());
+        let _open = (fate == "stalls").then_some(writer);
+        _ = seawall_tests::text(response).await;
+        assert_eq!(last_error(&maps).as_deref(), expected);
+    }
+
+    let maps = Downstream::new("maps");
+    offer_to(&maps, secs(1), |_| Do::OK).await;
+    tokio::time::timeout(ms(20), call(&maps, Do::Hang)).await.unwrap_err();
+    assert_eq!(last_error(&maps), None);
+    tokio::time::timeout(secs(1), call(&maps, Do::Hang)).await.unwrap_err();
+    assert_eq!(last_error(&maps).unwrap(), "its caller left when it was overdue");
+}
+
+#[tokio::test(start_paused = true)]
+async fn clearing_a_fault_is_an_event_only_if_it_was_in_force() {
+    for (waited, events) in [(1, 2), (60, 1)] {
+        let maps = touchy("maps");
+        maps.set_fault(Fault::new().error(), secs(60)).unwrap();
+        sleep(secs(waited)).await;
+        maps.clear_fault();
+        assert_eq!(kinds(&maps.events()), vec!["fault"; events]);
+    }
 }

@@ -128,3 +128,10 @@ async fn a_setting_that_can_have_no_effect_is_logged_once() {
         assert_eq!(logs.text().matches(advice).count(), 1, "{}", logs.text());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn charges_are_equal_only_if_they_are_for_one_attempt() {
+    let llm = tokens().build().unwrap();
+    let (first, second) = (charge(&llm, 1).await, charge(&llm, 1).await);
+    assert_eq!([first == first.clone(), first == second], [true, false]);
+}

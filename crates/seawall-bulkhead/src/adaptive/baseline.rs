@@ -93,3 +93,51 @@ impl Baseline {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adaptive::testing::{assert_near, latency};
+
+    /// How far `learn` moves a baseline of 1.
+    fn moved(learn: impl FnOnce(&mut Baseline)) -> f64 {
+        let mut baseline = Baseline::at_most(latency(0.75, 0.25));
+        learn(&mut baseline);
+        baseline.level - 1.0
+    }
+
+    #[test]
+    fn it_explains_what_may_be_chance_on_either_side() {
+        let explains = |level| Baseline::at_most(latency(0.0, 0.0)).explains(latency(level, 0.1));
+        assert_eq!([-0.16, -0.14, 0.14, 0.16].map(explains), [false, true, true, false]);
+    }
+
+    #[test]
+    fn a_round_raises_it_slowly_and_only_if_there_is_no_sign_of_a_queue() {
+        for (excess, queueing, is_limited, expected) in [
+            (-0.4, 0.0, true, -0.2),
+            (-0.2, 0.0, true, 0.0),
+            (-0.2, 2.0, false, -0.01),
+            (0.1, 0.0, false, 0.005),
+            (1.0, 0.0, false, 0.01),
+            (0.1, 0.0, true, 0.0),
+            (0.1, 2.0, false, 0.0),
+        ] {
+            let latency = Latency { queueing, ..latency(1.0 + excess, 0.1) };
+            assert_near(moved(|it| it.observe(latency, is_limited)), expected);
+        }
+    }
+
+    #[test]
+    fn a_dip_moves_it_by_part_of_what_may_be_chance_and_nearly_all_of_the_rest() {
+        assert_near(moved(|it| it.measure(latency(1.1, 0.1))), 0.1 * 36.0 / 136.0);
+        assert_near(moved(|it| it.measure(latency(2.0, 0.1))), 9811.0 / 9911.0);
+    }
+
+    #[test]
+    fn a_routine_dip_raises_it_by_a_step_at_most_and_not_while_the_queue_is_in_doubt() {
+        for (noise, response, expected) in [(0.01, 0.9, RISE), (0.6, 0.3, RISE), (0.01, 0.3, 0.0)] {
+            assert_near(moved(|it| it.measure_routinely(latency(2.0, noise), response)), expected);
+        }
+    }
+}

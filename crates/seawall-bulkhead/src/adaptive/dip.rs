@@ -131,3 +131,51 @@ impl Dip {
         (self.best_rate - cured + latency.level).exp().max(bottom.load)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::LN_2;
+
+    use super::*;
+    use crate::adaptive::testing::{assert_near, latency, round};
+
+    fn point(load: f64, latency: Latency) -> Point {
+        Point::of(&round(load, 1.0), latency)
+    }
+
+    #[test]
+    fn it_is_on_suspicion_until_calls_are_seen_to_wait_or_it_goes_further() {
+        let dip = |held_back, is_runtime_busy| {
+            let stats = Stats { held_back, is_runtime_busy, ..round(100.0, 1.0) };
+            Dip::before_a_cut(Point::of(&stats, latency(0.0, 0.0)), 0.0)
+        };
+        let further = dip(0.0, false).further(point(50.0, latency(0.0, 0.0)));
+        let dips = [dip(0.0, false), dip(0.5, false), dip(0.0, true), further];
+        assert_eq!(dips.map(Dip::is_on_suspicion), [true, false, false, false]);
+        assert_near(further.limit, 30.0);
+    }
+
+    #[test]
+    fn a_step_that_is_clearly_slower_than_an_earlier_one_counts_as_midway() {
+        for (level, expected) in [(-0.4, -0.4), (0.05, 0.05), (0.4, 0.2)] {
+            let mut dip = Dip::routine(point(100.0, latency(0.0, 0.1)), 0.0);
+            dip.lowest(latency(0.0, 0.1));
+            assert_near(dip.lowest(latency(level, 0.1)).level, expected);
+        }
+    }
+
+    #[test]
+    fn latency_that_halves_with_the_load_is_a_full_response_less_what_may_be_chance() {
+        let top = Point { loss_noise: 0.02, ..point(100.0, latency(LN_2, 0.04)) };
+        let bottom = Point { loss_noise: 0.04, ..point(50.0, latency(0.0, 0.08)) };
+        assert_near(Dip::routine(top, 0.0).response(bottom), 1.0 - 0.05 / LN_2);
+    }
+
+    #[test]
+    fn errors_that_it_surely_cured_do_not_count_towards_the_capacity() {
+        let steady = latency(0.0, 0.0);
+        let top = Point { loss: LN_2, loss_noise: 0.03, ..point(100.0, steady) };
+        let bottom = Point { loss: 0.05, loss_noise: 0.04, ..point(10.0, steady) };
+        assert_near(Dip::routine(top, 0.0).knee(bottom, steady), 50.0 * 0.2_f64.exp());
+    }
+}

@@ -16,6 +16,8 @@ mod hung;
 mod round;
 mod schedule;
 mod steering;
+#[cfg(test)]
+mod testing;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
@@ -151,22 +153,5 @@ impl Adaptive {
         }
         let limit = controller.limit(self.unanswered.hung());
         (output, Changed(self.limit.swap(limit, Relaxed) != limit))
-    }
-}
-
-/// What the tests of the pure parts share.
-#[cfg(test)]
-mod testing {
-    use std::time::Duration;
-
-    use seawall_core::internal::Time;
-
-    pub(super) fn at(millis: u64) -> Time {
-        Time::ZERO + Duration::from_millis(millis)
-    }
-
-    #[track_caller]
-    pub(super) fn assert_near(found: f64, expected: f64) {
-        assert!((found - expected).abs() < 1e-9, "{found} is not {expected}");
     }
 }

@@ -248,4 +248,17 @@ mod tests {
         assert_eq!(quantile(&[0, 99, 1], 0.99), Some(middle_of(1)));
         assert_eq!(quantile(&[0, 98, 2], 0.99), Some(middle_of(2)));
     }
+
+    #[test]
+    fn the_slowest_success_is_forgotten_only_after_enough_time_and_enough_successes() {
+        let slowest_after = |(calls, generations): (u32, u32)| {
+            let successes = Successes::default();
+            successes.record(1_000, Time::ZERO);
+            for now in (0..=generations).map(|it| Time::ZERO + GENERATION * it) {
+                (0..calls).for_each(|_| successes.record(1, now));
+            }
+            successes.slowest().unwrap().as_nanos()
+        };
+        assert_eq!([(1_000, 0), (10, 9), (100, 1)].map(slowest_after), [1_000, 1_000, 1]);
+    }
 }

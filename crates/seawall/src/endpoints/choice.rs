@@ -140,4 +140,17 @@ mod tests {
         assert_eq!(shares(candidates, Purpose::First), [0, 100]);
         assert_eq!(shares(candidates, Purpose::Retry), [100, 0]);
     }
+
+    #[test]
+    fn a_standby_is_probed_while_no_primary_is_well() {
+        let sick = Candidate { symptoms: 1, ..taking(10.0) };
+        let standby = Candidate { is_standby: true, symptoms: 2, wants_probe: true, ..sick };
+        assert_eq!(shares([sick, standby], Purpose::First), [0, 100]);
+    }
+
+    #[test]
+    fn under_a_millisecond_it_is_the_burden_that_counts() {
+        let busy = Candidate { burden: 2.0, ..taking(0.01) };
+        assert_eq!(shares([taking(0.1), busy], Purpose::First), [100, 0]);
+    }
 }

@@ -131,3 +131,43 @@ impl Timeline {
         Some(self.trouble.as_ref().filter(goes_on).map_or(slot, |it| it.start)..slot + 1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_degraded_from_one_call_in_a_hundred_and_down_above_two_in_three() {
+        for (succeeded, failed, abandoned, expected) in [
+            (100, 1, 0, Health::Ok),
+            (99, 1, 0, Health::Degraded),
+            (100, 200, 0, Health::Degraded),
+            (100, 201, 0, Health::Down),
+            (100, 0, 100, Health::Ok),
+            (100, 0, 101, Health::Degraded),
+        ] {
+            let calls = Calls { succeeded, failed, abandoned, ..Calls::default() };
+            assert_eq!(calls.health(), Some(expected), "{calls:?}");
+        }
+    }
+
+    #[test]
+    fn trouble_is_broken_in_two_by_three_good_slots_or_a_minute_with_no_calls() {
+        // A slot has a failure, a success or no call.
+        for (slots, expected) in [
+            ("x++x", 0..4),
+            ("x+++x", 4..5),
+            ("x...........x", 0..13),
+            ("x............x", 13..14),
+            ("x+..x", 4..5),
+        ] {
+            let (mut timeline, mut totals) = (Timeline::default(), Calls::default());
+            for (slot, call) in (0..).zip(slots.chars()) {
+                timeline.advance(slot, totals);
+                totals.failed += u64::from(call == 'x');
+                totals.succeeded += u64::from(call == '+');
+            }
+            assert_eq!(timeline.trouble(totals), Some(expected), "{slots}");
+        }
+    }
+}

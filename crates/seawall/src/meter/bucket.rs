@@ -107,3 +107,32 @@ impl Lows {
         refund
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_scales_its_rate_and_a_larger_one_brings_nothing_with_it() {
+        let now = Instant::now();
+        let mut bucket = Bucket::full(Rate::per_second(100), 0.25, now);
+        assert_eq!((bucket.each_second(), bucket.level(now)), (25.0, 25.0));
+        bucket.set_share(0.5, now);
+        assert_eq!((bucket.each_second(), bucket.level(now)), (50.0, 25.0));
+    }
+
+    #[test]
+    fn refunds_together_are_no_more_than_it_has_lacked_since_each_charge() {
+        // Three charges of 40, 40 and 30. It had refilled to lack 30 before the second, and 50 before the third.
+        let refunds = |order: [u64; 2]| {
+            let (mut lows, mut lack) = (Lows::default(), 80.0);
+            [0.0, 30.0, 50.0].into_iter().for_each(|low| _ = lows.note(low));
+            order.map(|charge| {
+                let refund = lows.refund(charge, 40.0, lack);
+                lack -= refund;
+                refund
+            })
+        };
+        assert_eq!([refunds([1, 2]), refunds([2, 1])], [[30.0, 20.0], [40.0, 10.0]]);
+    }
+}

@@ -100,3 +100,48 @@ impl State {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use seawall_ratelimit::Rate;
+
+    use super::*;
+
+    fn state(now: Instant) -> State {
+        let (calls, cost) = (Some(Rate::per_second(100)), Some(Rate::per_second(1_000)));
+        let mut state = State::default();
+        state
+            .configure(RateSettings { calls, cost, fleet_share: Some(1.0), ..state.settings }, now);
+        state
+    }
+
+    #[test]
+    fn a_fleet_hears_of_the_scarcer_rate_by_what_calls_have_lately_cost() {
+        let now = Instant::now();
+        let mut state = state(now);
+        let millis = |state: &State| (state.demand().unwrap().load * 1e3).round();
+        assert_eq!(millis(&state), 10.0);
+        state.pay(200, now);
+        let charge = state.pay(200, now).unwrap();
+        assert_eq!(millis(&state), 38.0);
+        state.settle(charge, 200, 300, now);
+        assert_eq!(millis(&state), 48.0);
+    }
+
+    #[test]
+    fn a_cost_that_is_settled_higher_does_not_let_an_earlier_refund_grow() {
+        let start = Instant::now();
+        let (mut state, later) = (state(start), start + Duration::from_secs(1));
+        let [first, second] = [100, 100].map(|cost| state.pay(cost, start).unwrap());
+        state.settle(second, 100, 600, later);
+        state.settle(first, 100, 0, later);
+        assert_eq!(state.cost.unwrap().lack(later), 500.0);
+    }
+
+    #[test]
+    fn a_short_queue_bounds_a_wait_by_its_length() {
+        let queue = |length| QueueLimits { length, wait: Duration::from_secs(1) };
+        let wait = |length| state(Instant::now()).longest_wait(queue(length)).as_millis();
+        assert_eq!([50, 500].map(wait), [500, 1_000]);
+    }
+}

@@ -1,5 +1,7 @@
 use super::*;
-use crate::adaptive::testing::at;
+use crate::adaptive::dip::Point;
+use crate::adaptive::round::Stats;
+use crate::adaptive::testing::{at, round};
 
 fn controller() -> Controller {
     Controller::new(Bounds::default(), Duration::ZERO)
@@ -82,4 +84,148 @@ fn new_bounds_apply_at_once_and_the_same_ones_disturb_nothing() {
     assert!(!controller.is_sampling());
     controller.set_bounds(Bounds { max: 5, ..Bounds::default() });
     assert_eq!((controller.limit(0), controller.is_sampling()), (5, true));
+}
+
+fn server() -> Controller {
+    let mut controller = controller();
+    controller.expect_long_calls();
+    controller
+}
+
+/// Plays a whole round at the limit, from `start` until `stop`.
+fn play(controller: &mut Controller, (start, stop): (u64, u64), verdict: impl Into<Verdict>) {
+    controller.advance(at(start), || false);
+    let (tickets, verdict) = (fill(controller, controller.limit(0)), verdict.into());
+    controller.advance(at(stop), || false);
+    tickets.iter().for_each(|ticket| controller.record(ticket, verdict, false));
+}
+
+#[test]
+fn a_server_has_room_for_long_calls_above_its_greatest_limit_unless_that_is_fixed() {
+    let mut server = server();
+    assert_eq!([5_000, 50_000].map(|hung| server.limit(hung)), [5_020, 10_000]);
+    server.set_bounds(Bounds { initial: None, min: 20, max: 20 });
+    assert_eq!(server.limit(5_000), 20);
+}
+
+#[test]
+fn a_few_milliseconds_more_are_a_queue_for_a_client_and_not_for_a_server() {
+    for (mut controller, is_probing) in [(controller(), false), (server(), true)] {
+        controller.hold_back(1);
+        play(&mut controller, (20, 21), Outcome::Success);
+        assert_eq!(controller.baseline().unwrap().as_millis(), 1);
+        play(&mut controller, (40, 42), Outcome::Success);
+        assert_eq!((controller.is_probing(), controller.limit(0) == 80), (is_probing, is_probing));
+    }
+}
+
+#[test]
+fn it_is_not_probing_at_its_greatest_limit_or_once_calls_wait_for_a_thread() {
+    let (mut full, mut busy) = (server(), server());
+    full.set_bounds(Bounds { max: 20, ..Bounds::default() });
+    assert_eq!([full.is_probing(), busy.is_probing()], [false, true]);
+    for millis in [0, 30] {
+        busy.advance(at(millis), || false);
+        busy.note_busy_runtime();
+    }
+    play(&mut busy, (30, 40), Outcome::Success);
+    assert_eq!((busy.is_probing(), busy.limit(0)), (false, 3));
+}
+
+#[test]
+fn a_dip_on_suspicion_is_probing() {
+    let (mut server, stats) = (server(), Stats { held_back: 0.0, ..round(20.0, 100.0) });
+    server.begin_round(Some(Dip::before_a_cut(Point::of(&stats, stats.latency.unwrap()), 0.0)));
+    assert!(server.is_probing() && !server.is_climbing());
+}
+
+#[test]
+fn only_a_success_ends_an_outage_and_only_after_errors_does_it_double_again() {
+    for (verdict, doubles) in [(Outcome::Failure.into(), true), (Verdict::TIMEOUT, false)] {
+        let mut controller = controller();
+        play(&mut controller, (0, 100), verdict);
+        play(&mut controller, (100, 200), verdict);
+        assert_eq!(controller.limit(0), 5);
+        play(&mut controller, (200, 300), Outcome::Success);
+        assert_eq!((controller.limit(0), controller.is_probing()), (10, doubles));
+    }
+}
+
+#[test]
+fn callers_who_give_up_on_a_full_server_have_timed_out() {
+    for (mut controller, held_back, waited, limit) in [
+        (server(), 1, 25, 20),
+        (server(), 1, 24, 40),
+        (server(), 0, 25, 40),
+        (controller(), 1, 25, 40),
+    ] {
+        play(&mut controller, (0, 10), Outcome::Success);
+        controller.hold_back(held_back);
+        play(&mut controller, (10, 10 + waited), Outcome::Cancelled);
+        assert_eq!(controller.limit(0), limit, "{held_back} held back, and {waited} ms");
+    }
+}
+
+#[test]
+fn of_calls_that_are_in_no_round_only_a_body_that_times_out_counts() {
+    let timed_out = |(awaits_head, verdict)| {
+        let mut controller = controller();
+        controller.record(&Ticket { awaits_head, ..Ticket::default() }, verdict, false);
+        controller.round.stats(at(0)).timed_out > 0.0
+    };
+    let calls =
+        [(false, Verdict::TIMEOUT), (true, Verdict::TIMEOUT), (false, Outcome::Failure.into())];
+    assert_eq!(calls.map(timed_out), [true, false, false]);
+}
+
+/// Half of a round answers in `millis`, and the rest never does. Returns the limit at `now`.
+fn half_hung(mut controller: Controller, millis: u64, now: u64, any_hung: bool) -> usize {
+    let tickets = fill(&mut controller, 20);
+    end(&mut controller, &tickets[..20], millis, Outcome::Success);
+    controller.advance(at(now), || any_hung);
+    controller.limit(0)
+}
+
+#[test]
+fn a_server_that_answers_quickly_judges_a_round_without_its_long_calls() {
+    assert_eq!(half_hung(server(), 10, 301, true), 40);
+    for (controller, millis, now, any_hung) in [
+        (server(), 10, 299, true),
+        (server(), 10, 301, false),
+        (server(), 100, 1_000, true),
+        (server(), 10, 5_000, true),
+        (controller(), 10, 301, true),
+    ] {
+        assert_eq!(half_hung(controller, millis, now, any_hung), 20, "{millis} ms, at {now}");
+    }
+}
+
+#[test]
+fn a_round_gives_up_on_its_open_calls_after_three_generations() {
+    let is_judged = |(now, any_hung)| {
+        let mut controller = controller();
+        fill(&mut controller, 20);
+        controller.advance(at(now), || any_hung);
+        controller.limit(0) < 20
+    };
+    assert_eq!(
+        [(35_999, true), (36_000, false), (36_000, true)].map(is_judged),
+        [false, false, true]
+    );
+}
+
+#[test]
+fn a_servers_generations_are_short_for_a_second_after_a_quick_answer() {
+    for (outcome, answered, now, expected) in [
+        (Outcome::Success, 99, 1_098, QUICK_GENERATION),
+        (Outcome::Success, 99, 1_099, SERVER_GENERATION),
+        (Outcome::Success, 100, 101, SERVER_GENERATION),
+        (Outcome::Failure, 99, 101, SERVER_GENERATION),
+    ] {
+        let mut server = server();
+        let tickets = fill(&mut server, 20);
+        end(&mut server, &tickets[..1], answered, outcome);
+        server.advance(at(now), || false);
+        assert_eq!(server.generation(), expected, "{outcome:?} at {answered}, at {now}");
+    }
 }

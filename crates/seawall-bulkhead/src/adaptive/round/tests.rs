@@ -1,4 +1,4 @@
-use super::super::testing::{assert_near, at};
+use super::super::testing::{assert_near, at, latency};
 use super::*;
 
 const BEGAN: u64 = 1_000;
@@ -148,4 +148,23 @@ fn a_runtime_is_busy_while_calls_go_on_starting_late() {
         late.into_iter().for_each(|at| round.note_busy_runtime(time(at)));
         assert_eq!(round.stats(time(now)).is_runtime_busy, expected, "{late:?}");
     }
+}
+
+#[test]
+fn an_allowance_is_added_to_the_mean_and_makes_its_noise_a_smaller_share() {
+    let latency = latency(0.5_f64.ln(), 0.3).plus(Duration::from_secs(1));
+    assert_near(latency.level.exp(), 1.5);
+    assert_near(latency.noise, 0.1);
+}
+
+#[test]
+fn calls_that_are_withdrawn_while_open_have_not_hung() {
+    let mut round = tagged();
+    end(&mut round, 16, End::Answered);
+    end(&mut round, 4, End::Failed);
+    assert!(round.has_open_calls());
+    round.withdraw_open_calls();
+    let Stats { failed, timed_out, loss_noise, .. } = round.stats(at(BEGAN + 100));
+    assert_eq!((round.has_open_calls(), failed, timed_out), (false, 0.2, 0.0));
+    assert_near(loss_noise, (0.2_f64 / 16.0).sqrt());
 }

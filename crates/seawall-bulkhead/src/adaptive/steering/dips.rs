@@ -80,3 +80,90 @@ impl Steering {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::adaptive::Bounds;
+    use crate::adaptive::testing::round;
+
+    fn point(stats: Stats) -> Point {
+        Point::of(&stats, stats.latency.unwrap())
+    }
+
+    fn first(load: f64, millis: f64) -> Dip {
+        Dip::before_a_cut(point(round(load, millis)), 0.0)
+    }
+
+    fn routine(load: f64, millis: f64) -> Dip {
+        Dip::routine(point(round(load, millis)), 0.0)
+    }
+
+    /// What a step does to a limit of 100 and a baseline of 100 ms.
+    fn judged(dip: Dip, stats: Stats, lasted: Duration) -> String {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        match steering.judge_dip(dip, &stats, stats.latency.unwrap(), lasted) {
+            Some(next) if next.limit < dip.limit => "further".into(),
+            Some(_) => "held".into(),
+            None => format!(
+                "{:.0} at {:.0} ms{}",
+                steering.limit(),
+                steering.baseline().unwrap().as_secs_f64() * 1e3,
+                if steering.is_doubling() { ", doubling" } else { "" }
+            ),
+        }
+    }
+
+    #[test]
+    fn it_goes_further_while_latency_falls_unless_it_is_back_at_the_baseline_or_is_routine() {
+        for (dip, millis, expected) in [
+            (first(100.0, 400.0), 200.0, "further"),
+            (first(100.0, 200.0), 100.0, "71 at 100 ms"),
+            (first(100.0, 202.0), 101.0, "71 at 101 ms"),
+            (routine(100.0, 240.0), 120.0, "100 at 120 ms"),
+            (routine(100.0, 160.0), 80.0, "further"),
+        ] {
+            assert_eq!(judged(dip, round(50.0, millis), BRIEF_DIP), expected);
+        }
+    }
+
+    #[test]
+    fn it_goes_no_further_than_the_least_limit() {
+        let (mut steering, stats) = (Steering::knowing(100.0, 100.0), round(50.0, 200.0));
+        steering.bounds = Bounds { min: 60, ..Bounds::default() };
+        let next = steering.judge_dip(first(100.0, 400.0), &stats, point(stats).latency, BRIEF_DIP);
+        assert!(next.is_none());
+    }
+
+    #[test]
+    fn a_brief_one_is_held_once_before_it_moves_the_baseline_far() {
+        let is_held =
+            |(dip, millis): (Dip, f64)| judged(dip, round(50.0, millis), BRIEF_DIP / 2) == "held";
+        let slow = first(100.0, 122.0);
+        let dips =
+            [(slow, 122.0), (slow.held(), 122.0), (routine(100.0, 122.0), 122.0), (slow, 115.0)];
+        assert_eq!(dips.map(is_held), [true, false, false, false]);
+    }
+
+    #[test]
+    fn latency_that_does_not_respond_moves_the_baseline_and_not_the_limit() {
+        for (dip, millis, expected) in [
+            (first(40.0, 80.0), 80.0, "100 at 81 ms"),
+            (first(40.0, 140.0), 140.0, "100 at 123 ms"),
+            (first(40.0, 300.0), 300.0, "100 at 303 ms, doubling"),
+            (routine(40.0, 160.0), 160.0, "100 at 135 ms"),
+            (routine(40.0, 170.0), 170.0, "100 at 100 ms"),
+        ] {
+            assert_eq!(judged(dip, round(20.0, millis), BRIEF_DIP), expected);
+        }
+    }
+
+    #[test]
+    fn any_sign_of_a_queue_or_of_timeouts_puts_the_limit_at_the_knee() {
+        let second = first(40.0, 300.0).further(point(round(30.0, 300.0)));
+        assert_eq!(judged(second, round(20.0, 300.0), BRIEF_DIP), "58 at 303 ms");
+        assert_eq!(judged(first(40.0, 300.0), round(20.0, 250.0), BRIEF_DIP), "49 at 253 ms");
+        let timing_out = Stats { timed_out: 0.2, ..round(20.0, 300.0) };
+        assert_eq!(judged(first(40.0, 300.0), timing_out, BRIEF_DIP), "50 at 303 ms");
+    }
+}

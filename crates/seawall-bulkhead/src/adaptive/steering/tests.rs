@@ -1,21 +1,5 @@
 use super::*;
-use crate::adaptive::testing::assert_near;
-
-/// A round that holds calls back, with `load` in flight, `millis` of latency and no failures.
-fn round(load: f64, millis: f64) -> Stats {
-    let level = (millis / 1e3).ln();
-    Stats {
-        latency: Some(Latency { level, noise: 0.01, samples: 1600.0, queueing: 0.0 }),
-        in_flight: load,
-        peak: load,
-        held_back: 0.5,
-        failed: 0.0,
-        timed_out: 0.0,
-        loss_noise: 0.0,
-        is_runtime_busy: false,
-        calls: 1600,
-    }
-}
+use crate::adaptive::testing::{assert_near, latency, round};
 
 /// A dependency with `workers` that take `millis`, and more callers than any limit admits.
 fn queueing(workers: f64, millis: f64) -> impl Fn(f64) -> Stats {
@@ -201,4 +185,104 @@ fn a_queue_that_others_keep_full_raises_the_baseline_only_so_far() {
         assert!(steering.judge_dip(dip, &stats, stats.latency.unwrap(), Duration::MAX).is_none());
     }
     assert!((140..160).contains(&steering.baseline().unwrap().as_millis()));
+}
+
+impl Steering {
+    /// One that has stopped doubling, at a limit that has done well.
+    pub(super) fn knowing(limit: f64, millis: f64) -> Self {
+        let baseline = Some(Baseline::at_most(latency((millis / 1e3).ln(), 0.0)));
+        Self { limit, baseline, trusted: limit, doubling: false, ..Self::new(Bounds::default()) }
+    }
+
+    fn dips_after(&mut self, stats: Stats) -> bool {
+        self.judge_round(&stats, stats.latency.unwrap(), 2 * LONG_ROUND).is_some()
+    }
+}
+
+#[test]
+fn a_little_too_much_latency_trims_the_limit_and_four_times_the_baseline_dips_at_once() {
+    for (millis, dips, limit) in [
+        (145.0, false, 100.0 * (1.37_f64 / 1.45).powf(GAIN)),
+        (160.0, false, 100.0 * (1.37_f64 / 1.6).powf(GAIN)),
+        (200.0, false, 100.0),
+        (500.0, true, 100.0),
+    ] {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        assert_eq!(steering.dips_after(round(100.0, millis)), dips, "{millis} ms");
+        assert_near(steering.limit(), limit);
+    }
+}
+
+#[test]
+fn a_limit_that_holds_nothing_back_is_in_doubt_only_if_latency_is_high_and_rises_with_load() {
+    let is_shedding = |(millis, queueing)| {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        let stats = Stats { held_back: 0.0, ..round(90.0, millis) };
+        steering.dips_after(Stats {
+            latency: stats.latency.map(|it| Latency { queueing, ..it }),
+            ..stats
+        });
+        steering.shedding.is_some()
+    };
+    assert_eq!([(500.0, 5.0), (500.0, 0.0), (150.0, 5.0)].map(is_shedding), [true, false, false]);
+}
+
+#[test]
+fn doubling_ends_at_a_third_of_the_tolerance_beyond_chance() {
+    let goes_on = |millis| {
+        let mut steering = Steering { doubling: true, ..Steering::knowing(100.0, 100.0) };
+        steering.dips_after(round(100.0, millis));
+        steering.is_doubling()
+    };
+    assert_eq!([111.5, 113.0].map(goes_on), [true, false]);
+}
+
+#[test]
+fn it_is_not_roomy_until_a_round_has_been_calm() {
+    let mut steering = Steering::knowing(100.0, 100.0);
+    let quiet = Stats { held_back: 0.0, ..round(50.0, 100.0) };
+    assert!(!steering.is_roomy(&quiet));
+    steering.dips_after(quiet);
+    steering.limit = 100.0;
+    assert!(steering.is_roomy(&quiet));
+}
+
+#[test]
+fn a_limit_from_outside_is_kept_in_bounds() {
+    let mut steering = Steering::knowing(5_000.0, 100.0);
+    steering.keep_in_bounds();
+    assert_eq!(steering.limit(), 1_000.0);
+}
+
+#[test]
+fn calls_of_very_mixed_cost_are_allowed_a_longer_queue_and_a_steady_round_is_doubted() {
+    let mut steering = Steering::knowing(100.0, 100.0);
+    (0..200).for_each(|_| _ = steering.with_usual_spread(latency(0.0, 0.2)));
+    assert_near(steering.tolerance(), tolerance_at(100.0) + 1.2);
+    assert_near(steering.with_usual_spread(latency(0.0, 0.0)).noise, 0.15);
+}
+
+#[test]
+fn quick_errors_are_a_reason_to_dip_at_once_only_while_the_limit_binds() {
+    let dips = |held_back| {
+        let stats = Stats { failed: 0.9, held_back, ..round(100.0, 100.0) };
+        Steering::knowing(100.0, 100.0).dips_after(stats)
+    };
+    assert_eq!([0.5, 0.0].map(dips), [true, false]);
+}
+
+#[test]
+fn usual_errors_are_news_when_clearly_worse_and_are_forgotten_once_they_have_halved() {
+    for (failed, loss_noise, is_news, usual) in [
+        (0.76, 0.0, false, 0.7),
+        (0.8, 0.0, true, 0.7),
+        (0.8, 0.1, false, 0.7),
+        (0.4, 0.0, false, 0.7),
+        (0.3, 0.0, false, 0.3),
+    ] {
+        let mut steering = Steering { usual_failures: 0.7, ..Steering::knowing(100.0, 100.0) };
+        let stats = Stats { failed, loss_noise, ..round(100.0, 100.0) };
+        let found = steering.fails_more_than_usual(&stats);
+        assert_eq!((found, steering.usual_failures), (is_news, usual), "{failed}");
+    }
 }

@@ -131,3 +131,6 @@ impl Flight {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

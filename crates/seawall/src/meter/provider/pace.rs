@@ -50,3 +50,30 @@ impl Pace {
         self.bucket.take(price.min(self.bucket.level(now)).max(0.0), now);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const POLICY: Policy = Policy { quota: 10, window: 1 };
+
+    #[test]
+    fn refusals_of_one_burst_do_not_confirm_it() {
+        let now = Instant::now();
+        let pace = Pace::after(Some(Pace::after(None, POLICY, now)), POLICY, now);
+        assert_eq!(pace.wait(false, now), Duration::ZERO);
+    }
+
+    #[test]
+    fn it_creeps_up_until_it_has_doubled() {
+        let mut now = Instant::now();
+        let mut pace = Pace::after(None, POLICY, now);
+        let gaps = Vec::from_iter((0..=DOUBLES_AFTER as u32).map(|_| {
+            let gap = pace.wait(true, now);
+            now += gap;
+            pace.send(now);
+            (gap.as_secs_f64() * 1e3).round()
+        }));
+        assert_eq!([gaps[1], gaps[200], gaps[2_000]], [100.0, 99.0, 50.0]);
+    }
+}

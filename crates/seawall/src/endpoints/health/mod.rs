@@ -167,3 +167,6 @@ impl Vitals {
         self.returned_at.map_or(1.0, |at| FIRST_SHARE.max(now.since(at).div_duration_f64(EASE_IN)))
     }
 }
+
+#[cfg(test)]
+mod tests;

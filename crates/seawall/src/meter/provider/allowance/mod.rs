@@ -181,3 +181,6 @@ impl Allowance {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
