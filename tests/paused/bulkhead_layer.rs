@@ -80,3 +80,16 @@ fn rejecting_at_once_needs_no_runtime() {
         BulkheadLayer::new(Boxed::new(), Bulkhead::new("test", 0)).layer(Backend::default());
     assert_eq!(reason(&service.oneshot(Do::OK).now_or_never().unwrap()), Some(Reason::Full));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_was_ready_only_to_reject_does_not_call_an_unready_service() {
+    use tower::{Service, ServiceExt};
+
+    let bulkhead = Bulkhead::new("maps", 1);
+    let layer = BulkheadLayer::new(Boxed::new(), bulkhead.clone()).queue(0, seawall_tests::HOUR);
+    let mut service = tower::Layer::layer(&layer, seawall_tests::Strict::new(Backend::default()));
+    let held = bulkhead.try_acquire().unwrap();
+    service.ready().await.unwrap();
+    drop(held);
+    assert_eq!(service.call(Do::OK).await.unwrap(), 1);
+}

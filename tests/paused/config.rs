@@ -222,3 +222,27 @@ fn switching_the_failure_rate_off_drops_the_settings_that_were_only_inherited() 
         assert!(error.contains(key.split(' ').next().unwrap()), "{error}");
     }
 }
+
+#[test]
+fn a_file_on_disk_is_refused_by_its_name_and_not_cut_short() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "#".repeat((1 << 20) + 1)).unwrap();
+    let error = Config::load(file.path()).unwrap_err().to_string();
+    assert!(error.contains("1 MiB") && error.contains(file.path().to_str().unwrap()), "{error}");
+}
+
+#[test]
+fn a_mistake_in_a_pool_is_blamed_on_its_key() {
+    for (text, key) in [
+        (
+            "[pool.db]\nshared = 5\n[downstream.maps]\npool = 'db'\nlimit = 'adaptive'",
+            "downstream.maps.limit",
+        ),
+        (
+            "[pool.db.partition]\na = { floor = 1, ceiling = 1 }\nb = { floor = 3, ceiling = 2 }",
+            "pool.db.partition.b.ceiling",
+        ),
+    ] {
+        assert_eq!(settings(text).unwrap_err().key(), Some(key));
+    }
+}

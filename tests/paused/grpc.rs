@@ -114,3 +114,30 @@ async fn a_declared_length_does_not_end_a_call_before_its_trailers() {
         assert_eq!(served(&headers, write).await, (1, 0));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_retry_waits_past_a_requests_own_timeout() {
+    for (timeout, retries) in [("900m", 0), ("1100m", 1)] {
+        let maps =
+            seawall::Downstream::builder("maps").retry(seawall::Retries::new()).build().unwrap();
+        let busy = service_fn(async |_| {
+            let head = Response::builder().header("grpc-status", 14);
+            head.header("grpc-retry-pushback-ms", 1_000).body(Body::empty())
+        });
+        let request =
+            http::Request::post("/shop.Maps/Get").header("content-type", "application/grpc");
+        let request = request.header("grpc-timeout", timeout).body(Body::empty()).unwrap();
+        let client = maps.layer(GrpcClient::new()).retry_methods(["shop.Maps"]).layer(busy);
+        client.oneshot(request).await.unwrap();
+        assert_eq!(maps.snapshot().retries, retries);
+    }
+}
+
+#[tokio::test]
+async fn a_failure_in_the_head_ends_its_call_whatever_its_body() {
+    let bulkhead = seawall::Bulkhead::new("maps", 1);
+    let (_writer, body) = feed();
+    let head = Response::builder().header("grpc-status", 14).body(Body::new(body));
+    let _response = bulkhead.run(GrpcClient::new(), async { head }).await.unwrap();
+    assert_eq!(bulkhead.in_flight(), 0);
+}

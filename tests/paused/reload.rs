@@ -206,3 +206,22 @@ async fn one_table_covers_every_key() {
         assert_eq!((host.bulkhead().limit(), began.elapsed()), (4, secs(2)));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_retry_budget_applies_to_a_downstream_that_is_running() {
+    let (registry, maps) = start("[downstream.maps.retry]\nattempts = 3");
+    apply(&registry, "[downstream.maps.retry]\nattempts = 3\nburst = 1").unwrap();
+    maps.call(Boxed::new(), || Backend::default().oneshot(Do::ERR)).await.unwrap_err();
+    assert_eq!(maps.snapshot().retries, 1);
+}
+
+#[test]
+fn a_pool_is_found_by_its_name_and_by_a_downstream_in_it() {
+    let pools = "[pool.a]\nshared = 1\n[pool.b]\nshared = 2\n[downstream.maps]";
+    let (registry, maps) = start(&format!("{pools}\npool = 'b'"));
+    let found = [registry.pool("b"), registry.pool_of(&maps), registry.pool("c")];
+    assert_eq!(
+        found.map(|pool| pool.map(|it| it.name().to_owned())),
+        [Some("b".into()), Some("b".into()), None]
+    );
+}

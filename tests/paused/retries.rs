@@ -207,3 +207,44 @@ async fn a_dead_backend_sees_at_most_a_quarter_more_than_its_load_in_every_secon
     assert!((1_150..=1_250).contains(&busiest), "{busiest}");
     assert!(maps.snapshot().retries_over_budget > 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_success_that_review_wants_again_is_retried() {
+    let maps = Downstream::builder("maps").retry(Retries::new()).build().unwrap();
+    let backend = Backend::default();
+    let protocol = seawall::HttpClient::new().review(|_, verdict| verdict.with_retry(true));
+    let attempt =
+        async || backend.clone().oneshot(Do::OK).await.map(|_| http::Response::new(String::new()));
+    maps.call(protocol, attempt).await.unwrap();
+    assert_eq!(backend.calls(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_takes_a_recorded_stream_from_the_attempt_before_it() {
+    let maps = Downstream::builder("maps").retry(Retries::new().attempts(2).record_bodies());
+    let readers = std::sync::Mutex::new(Vec::new());
+    let server = tower::service_fn(async |request: http::Request<seawall::Body>| {
+        let reader = seawall_tests::text(http::Response::new(request.into_body()));
+        readers.lock().unwrap().push(tokio::spawn(reader));
+        tokio::time::sleep(ms(10)).await;
+        http::Response::builder().status(503).body(String::new())
+    });
+    let (writer, body) = seawall_tests::feed();
+    let client = maps.build().unwrap().layer(seawall::HttpClient::new()).layer(server);
+    client.oneshot(http::Request::put("/").body(body).unwrap()).await.unwrap();
+    writer.data("late");
+    drop(writer);
+    let read = futures::future::try_join_all(readers.into_inner().unwrap()).await.unwrap();
+    assert_eq!(Vec::from_iter(read.into_iter().map(Result::ok)), [None, Some("late".into())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_towers_retry_a_call_earns_once_however_many_attempts_it_makes() {
+    let (backend, retries) = (Backend::default(), Retries::new().budget(0.5, 2));
+    let policy = RetryPolicy::new(Boxed::new(), retries).unwrap().replay_with(|it: &Do| Some(*it));
+    let service = ServiceBuilder::new().retry(policy).service(backend.clone());
+    for _ in 0..101 {
+        service.clone().oneshot(Do::ERR).await.unwrap_err();
+    }
+    assert_eq!(backend.calls(), 101 + 2 + 50);
+}

@@ -37,6 +37,10 @@ async fn each_names_its_downstream_and_the_remedy() {
     let http = async |it: &Downstream| {
         drop(it.layer(HttpClient::new()).layer(service_fn(answer)).oneshot(rpc()).await);
     };
+    let marked = async |it: &Downstream| {
+        let layer = it.layer(HttpClient::new()).hedge_if(|_: &Request<_>| true);
+        drop(layer.layer(service_fn(answer)).oneshot(rpc()).await);
+    };
     let boxed = async |it: &Downstream| {
         drop(it.layer(Boxed::new()).layer(Backend::default()).oneshot(Do::OK).await);
     };
@@ -51,6 +55,7 @@ async fn each_names_its_downstream_and_the_remedy() {
         (warnings(retrying(), run).await, "`call`"),
         (warnings(plain(), named).await, "has `retry` set"),
         (warnings(plain(), hedged).await, "has `hedge` set"),
+        (warnings(plain(), marked).await, "has `hedge` set"),
     ] {
         let [line] = &logged[..] else { panic!("{remedy}: {logged:?}") };
         assert!(line.contains(remedy) && line.contains("maps"), "{line}");
@@ -60,6 +65,7 @@ async fn each_names_its_downstream_and_the_remedy() {
         warnings(retrying(), named).await,
         warnings(retrying().hedge(Hedge::new()), http).await,
         warnings(hedging(), hedged).await,
+        warnings(hedging(), marked).await,
         warnings(plain(), run).await,
     ] {
         assert_eq!(logged, [""; 0]);

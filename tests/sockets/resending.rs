@@ -109,3 +109,21 @@ async fn reqwest_retries_a_refused_stream_by_itself_unless_it_is_told_not_to() {
         assert_eq!(REFUSED.swap(0, Ordering::SeqCst), requests);
     }
 }
+
+#[tokio::test]
+async fn a_post_is_not_retried_once_a_layer_below_has_dropped_or_copied_it() {
+    let ((_socket, url), hyper) = (refusing(), Client::builder(TokioExecutor::new()).build_http());
+    for (fate, retries) in [("sent", 2), ("dropped", 0), ("copied", 0)] {
+        // As a layer that follows redirects does, after the first server has acted.
+        let below = tower::service_fn(async |mut request: http::Request<String>| {
+            let _copy = (fate == "copied").then(|| request.extensions().clone());
+            (fate == "dropped").then(|| request.extensions_mut().clear());
+            tokio::task::yield_now().await;
+            hyper.request(request).await
+        });
+        let (maps, request) = (retrying(), http::Request::post(&url).body(String::new()).unwrap());
+        let layer = maps.layer(HttpClient::new()).hedge_if(|_: &http::Request<String>| false);
+        layer.layer(below).oneshot(request).await.unwrap_err();
+        assert_eq!(maps.snapshot().retries, retries, "{fate}");
+    }
+}

@@ -120,3 +120,25 @@ async fn a_failure_that_another_endpoint_covers_is_in_the_totals_and_not_in_the_
     assert!(dead.calls() > 0);
     assert_eq!((breaker.totals.failures, breaker.counts.failures), (dead.calls() as u64, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn of_a_list_too_long_to_show_those_in_trouble_come_first() {
+    let maps = Downstream::builder("maps").breaker(|it| it.trip(seawall::Trip::consecutive(1)));
+    let (maps, (_, dead)) = (maps.build().unwrap(), replicas([Do::ERR]));
+    let many = Endpoints::new((1..=100).map(|name| (name, Replica::new(HEALTHY))));
+    let [_many, mut client] = [&many, &dead].map(|endpoints| balance(&maps, endpoints));
+    client.call(()).await.unwrap_err();
+    let shown = maps.snapshot().endpoints;
+    assert_eq!((shown.len(), &*shown[0].name), (100, "0"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoints_opening_is_one_event_of_each_downstream_that_uses_it() {
+    let touchy =
+        |name| Downstream::builder(name).breaker(|it| it.trip(seawall::Trip::consecutive(1)));
+    let ([maps, other], (_, endpoints)) =
+        (["maps", "other"].map(|name| touchy(name).build().unwrap()), replicas([Do::ERR]));
+    let [_, _, mut client] = [&other, &other, &maps].map(|it| balance(it, &endpoints));
+    client.call(()).await.unwrap_err();
+    assert_eq!(other.events().len(), 1);
+}

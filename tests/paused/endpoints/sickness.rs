@@ -127,3 +127,34 @@ async fn callers_that_leave_early_take_no_healthy_endpoint_out() {
     let fates = offer(&client, secs(5)).await.await;
     assert!(share_of(&fates, "0") > 0.4 && share_of(&fates, "1") > 0.4);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_is_waited_for_only_until_its_head() {
+    let maps = Downstream::new("maps");
+    let echo = tower::service_fn(async |body| Ok::<_, BoxError>(http::Response::new(body)));
+    let mut client = maps.balance(seawall::HttpClient::new(), Endpoints::new([("a", echo)]));
+    let (_writer, body) = seawall_tests::feed();
+    let _streaming = client.call(body).await.unwrap();
+    let seen = maps.snapshot();
+    assert_eq!((seen.bulkhead.in_flight, seen.endpoints[0].in_flight), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_left_overdue_counts_unless_its_own_endpoint_has_answered_since() {
+    for (is_overtaken, failures) in [(false, 1), (true, 0)] {
+        let (maps, ([replica], endpoints)) = (Downstream::new("maps"), replicas([HEALTHY]));
+        let (_, elsewhere) = replicas([HEALTHY]);
+        for _ in 0..10 {
+            balance(&maps, &endpoints).call(()).await.unwrap();
+        }
+        replica.set(Do::Hang);
+        let left = tokio::time::timeout(secs(1), balance(&maps, &endpoints).call(()));
+        let meanwhile = async {
+            sleep(ms(10)).await;
+            replica.set(HEALTHY);
+            balance(&maps, if is_overtaken { &endpoints } else { &elsewhere }).call(()).await
+        };
+        _ = tokio::join!(left, meanwhile);
+        assert_eq!(maps.totals().failures, failures);
+    }
+}

@@ -252,3 +252,11 @@ async fn a_busy_runtime_expires_requests_that_may_have_lain_unread_past_their_de
     sleep(ms(250)).await;
     assert_eq!(scheduled_after(30, "100").await, "200");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_the_protocol_ignores_is_still_served() {
+    let api = Inbound::new("api");
+    let layer = api.layer(Axum::new().classify(|_| seawall::Outcome::Ignored));
+    assert_eq!(ending(Site::with(layer, axum::Router::new()).get("/scope", &[])).await, "200");
+    assert_eq!(api.snapshot().totals().served, 1);
+}

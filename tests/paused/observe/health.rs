@@ -155,3 +155,13 @@ async fn a_breaker_that_tripped_long_ago_is_degraded_until_it_has_had_a_trial() 
     sleep(HOUR).await;
     assert_eq!((maps.breaker().state(), maps.health()), (State::HalfOpen, Health::Degraded));
 }
+
+#[tokio::test(start_paused = true)]
+async fn its_history_tells_a_failure_from_a_timeout() {
+    let maps = Downstream::builder("maps").timeout(ms(10)).build().unwrap();
+    for does in [Do::OK, Do::ERR, Do::ERR, Do::Hang] {
+        _ = call(&maps, does).await;
+    }
+    let (_, calls) = maps.past().1.slots[0];
+    assert_eq!((calls.succeeded, calls.failed, calls.timed_out), (1, 2, 1));
+}

@@ -209,3 +209,11 @@ async fn an_inbound_in_shadow_mode_only_counts() {
     }
     assert_eq!(api.snapshot().shadowed, 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refund_is_less_what_has_been_earned_since() {
+    let limiter = seawall::RateLimiter::new("search", Rate::per_second(1));
+    limiter.try_acquire(1).unwrap();
+    limiter.refund(Duration::from_millis(400));
+    assert_eq!(limiter.try_acquire(1).unwrap_err().retry_after(), Some(Duration::from_millis(400)));
+}

@@ -219,3 +219,13 @@ async fn an_outage_after_a_brownout_opens_it_nearly_as_soon() {
         assert!(ratio <= 1.25, "{ratio} at {rate} a second");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_during_its_trials_leaves_it_undamped() {
+    let (reset, fresh) = (breaker(Trip::default()), breaker(Trip::default()));
+    opens_after(&reset, &[F]).await;
+    pass(1_000).await;
+    assert_eq!(reset.state(), State::HalfOpen);
+    reset.reset();
+    assert_eq!(opens_after(&reset, &[F, F, S]).await, opens_after(&fresh, &[F, F, S]).await);
+}

@@ -114,3 +114,17 @@ fn a_refusal_pauses_for_its_retry_after_or_else_until_the_reset() {
     assert_eq!(pause(200, &[spent]), None);
     assert_eq!(pause(503, &["retry-after: 5"]), None);
 }
+
+#[test]
+fn quotas_are_told_apart_and_only_a_spent_one_of_calls_gives_a_rate() {
+    let policy = r#"ratelimit-policy: "day";q=1000;w=86400, "minute";q=10;w=60"#;
+    let notice = hear(429, &[r#"ratelimit: "day";r=5;t=30, "minute";r=0;t=30"#, policy]);
+    assert_ne!(notice.quotas[0].id, notice.quotas[1].id);
+    assert_eq!(notice.spent_policy().map(|it| (it.quota, it.window)), Some((10, 60)));
+}
+
+#[test]
+fn only_a_fresh_success_shows_that_a_quota_is_gone() {
+    let answers = [hear(200, &[]), hear(500, &[]), hear(200, &["age: 5"])];
+    assert_eq!(answers.map(|it| it.is_complete), [true, false, false]);
+}

@@ -261,4 +261,23 @@ mod tests {
         };
         assert_eq!([(1_000, 0), (10, 9), (100, 1)].map(slowest_after), [1_000, 1_000, 1]);
     }
+
+    #[test]
+    fn the_slowest_is_still_known_as_a_new_generation_begins() {
+        let latencies = Latencies::new(Clock::start());
+        let succeed = |now| latencies.record_success(Time::ZERO + Duration::from_secs(1), now);
+        (0..=GENERATION_SUCCESSES).for_each(|_| succeed(Time::ZERO + GENERATION));
+        assert_eq!(latencies.successes.count.load(Relaxed), 1);
+        assert_eq!(latencies.known_slowest(), Some(Duration::from_secs(1)));
+    }
+
+    #[test]
+    fn a_time_that_attempts_end_within_needs_enough_of_them_and_is_not_below_them() {
+        let (latencies, took) = (Latencies::new(Clock::start()), Duration::from_micros(9_400));
+        (0..10).for_each(|_| _ = latencies.record(Time::ZERO + took, Instant::now()));
+        assert_eq!(
+            [10, 11].map(|enough| latencies.above(0.5, enough) >= Some(took)),
+            [true, false]
+        );
+    }
 }
