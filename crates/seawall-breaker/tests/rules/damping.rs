@@ -229,3 +229,15 @@ async fn a_reset_during_its_trials_leaves_it_undamped() {
     reset.reset();
     assert_eq!(opens_after(&reset, &[F, F, S]).await, opens_after(&fresh, &[F, F, S]).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn new_settings_end_its_damping_only_if_they_are_undamped() {
+    use seawall_breaker::internal::{Change, Circuit, Settings};
+
+    for (trip, stays_closed) in [(Trip::default(), true), (PLAIN, false)] {
+        let breaker = closed_lately(Trip::default(), 0).await;
+        let settings = Settings::of(&CircuitBreaker::builder("test").trip(trip));
+        Circuit::of(&breaker).change(Change::Settings(settings));
+        assert_eq!(opens_after(&breaker, &[F, F, S]).await == 1_000, stays_closed);
+    }
+}
