@@ -17,8 +17,9 @@ use crate::wire::unless_shed;
 /// The users' closures that change a protocol's judgement of a `T`.
 ///
 /// They are behind one pointer, since a protocol is cloned into each call's future.
-pub(crate) struct Closures<T>(Option<Arc<[Option<Arc<Review<T>>>; 2]>>);
+pub(crate) struct Closures<T>(Option<Arc<[Slot<T>; 2]>>);
 
+type Slot<T> = Option<Arc<Review<T>>>;
 type Review<T> = dyn Fn(&T, Verdict) -> Verdict + Send + Sync;
 
 const CLASSIFY: usize = 0;
