@@ -12,16 +12,16 @@ const DRIFT: f64 = 0.05;
 const MOST_DRIFT: f64 = 0.2;
 
 /// A difference of this many standard errors may well be chance.
-const CHANCE: f64 = 1.5;
+pub(super) const CHANCE: f64 = 1.5;
 
 /// How far the true latency is expected to move between two dips.
 const WANDER: f64 = 0.06;
 
-/// The most that one routine dip raises it.
+/// The most that a routine dip raises it, if it drained a queue or found little change.
 const RISE: f64 = 0.3;
 
-/// The most that dips raise it in all, when latency did not respond to them. That is what a slower
-/// dependency looks like, but also a queue that other instances keep full.
+/// Latency that does not respond to a dip is what a slower dependency looks like, but also a queue that
+/// other instances keep full. Such dips raise it to what the first of them saw, or by this much in all.
 const PRESUMED_RISE: f64 = 0.4;
 
 /// Latency has not responded when less than this share of the fall in load shows in it.
@@ -30,14 +30,14 @@ const NO_RESPONSE: f64 = 0.15;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Baseline {
     level: f64,
-    /// What it has risen on trust, since a dip last drained a queue.
-    presumed: f64,
+    /// How high it may rise on trust, once it has begun to.
+    ceiling: Option<f64>,
 }
 
 impl Baseline {
     /// It errs on the high side: too low a baseline starves calls, and any good round corrects this.
     pub(super) fn at_most(latency: Latency) -> Self {
-        Self { level: latency.level + latency.noise, presumed: 0.0 }
+        Self { level: latency.level + latency.noise, ceiling: None }
     }
 
     pub(super) fn duration(&self) -> Duration {
@@ -54,16 +54,17 @@ impl Baseline {
     }
 
     pub(super) fn raise(&mut self, by: f64) {
-        self.level += by;
+        *self = Self { level: self.level + by, ceiling: None };
     }
 
     pub(super) fn replace(&mut self, latency: Latency) {
-        self.level = Self::at_most(latency).level;
+        *self = Self::at_most(latency);
     }
 
     /// Learns from an ordinary round. While the limit binds, latency can only lower the baseline.
     pub(super) fn observe(&mut self, latency: Latency, is_limited: bool) {
         let excess = self.excess(latency);
+        self.ceiling = self.ceiling.filter(|_| is_limited);
         if excess < -SURE * latency.noise {
             self.level += excess / 2.0;
         } else if !is_limited && (latency.queueing < 1.0 || excess < 0.0) {
@@ -83,14 +84,16 @@ impl Baseline {
         let (before, is_close) = (self.level, self.excess(latency) < 2.0 * latency.noise);
         self.measure(latency);
         if response > STILL_QUEUED {
-            (self.level, self.presumed) = (self.level.min(before + RISE), 0.0);
-        } else if is_close {
-            self.level = self.level.min(before + RISE);
-        } else {
-            let left = if response < NO_RESPONSE { PRESUMED_RISE - self.presumed } else { 0.0 };
-            self.level = self.level.min(before + left.clamp(0.0, RISE));
-            self.presumed += self.level - before;
+            self.ceiling = None;
         }
+        let most = if response > STILL_QUEUED || is_close {
+            before + RISE
+        } else if response < NO_RESPONSE {
+            *self.ceiling.get_or_insert(latency.level.max(before + PRESUMED_RISE))
+        } else {
+            before
+        };
+        self.level = self.level.min(most.max(before));
     }
 }
 
@@ -139,5 +142,28 @@ mod tests {
         for (noise, response, expected) in [(0.01, 0.9, RISE), (0.6, 0.3, RISE), (0.01, 0.3, 0.0)] {
             assert_near(moved(|it| it.measure_routinely(latency(2.0, noise), response)), expected);
         }
+    }
+
+    /// How far it moves when two dips get no response, with something `between` them.
+    fn presumed(first: f64, between: impl FnOnce(&mut Baseline)) -> f64 {
+        moved(|it| {
+            it.measure_routinely(latency(first, 0.0), 0.0);
+            between(it);
+            it.measure_routinely(latency(3.0, 0.0), 0.0);
+        })
+    }
+
+    #[test]
+    fn dips_with_no_response_raise_it_to_what_the_first_saw_or_by_a_fixed_amount() {
+        assert_near(presumed(2.0, |_| {}), 1.0);
+        assert_near(presumed(1.1, |_| {}), PRESUMED_RISE);
+        assert_near(presumed(2.0, |it| it.observe(latency(2.0, 0.0), true)), 1.0);
+    }
+
+    #[test]
+    fn it_may_rise_on_trust_again_once_a_queue_has_drained_or_the_limit_holds_nothing_back() {
+        assert_near(presumed(2.0, |it| it.measure_routinely(latency(2.0, 0.0), 1.0)), 2.0);
+        assert_near(presumed(2.0, |it| it.observe(latency(2.0, 0.0), false)), 2.0);
+        assert_near(presumed(2.0, |it| it.raise(0.0)), 2.0);
     }
 }

@@ -1,5 +1,6 @@
 //! Lowering the load for a moment, to see what the dependency does without a queue.
 
+use super::baseline::CHANCE;
 use super::round::{Latency, SURE, Stats};
 
 /// There is a queue while the [response](Dip::response) is above this.
@@ -13,8 +14,11 @@ const DEEPEST: f64 = 0.15;
 const ROUTINE_STEP: f64 = 0.8;
 const STEP: f64 = 0.6;
 
-/// A dip leaves room for this many calls a second. With fewer, measuring would take most of a minute.
-const LEAST_RATE: f64 = 3.0;
+/// A dip leaves room for this many calls a second. With fewer, measuring would starve calls for long.
+const LEAST_RATE: f64 = 6.0;
+
+/// Latency has risen if it is this much higher, beyond chance.
+const RISEN: f64 = 0.2;
 
 /// One step of a dip, and what the steps before it saw.
 #[derive(Clone, Copy, Debug)]
@@ -56,14 +60,15 @@ impl Point {
         }
     }
 
-    /// The logarithm of the time that calls are in flight, for each success. Going by this, errors
-    /// that load causes are one more sign of a queue, and other errors are no sign at all.
-    fn cost(&self) -> f64 {
-        self.latency.level + self.loss
+    /// How much lower the latency is `now`, and the standard error of that.
+    fn fall(&self, now: Self) -> (f64, f64) {
+        (self.latency.level - now.latency.level, self.latency.noise.hypot(now.latency.noise))
     }
 
-    fn cost_variance(&self) -> f64 {
-        self.latency.noise.powi(2) + self.loss_noise.powi(2)
+    /// How much lower the loss is `now`, beyond so many standard `errors` in either direction.
+    fn cured(&self, now: Self, errors: f64) -> f64 {
+        let (fall, chance) = (self.loss - now.loss, errors * self.loss_noise.hypot(now.loss_noise));
+        fall - fall.clamp(-chance, chance)
     }
 
     fn rate(&self) -> f64 {
@@ -116,18 +121,25 @@ impl Dip {
         *self.lowest.insert(earlier.map_or(latency, midway))
     }
 
-    /// How much of the fall in load has shown in the cost, beyond chance. In a queue it is all.
+    /// Less load cannot make calls slower. If they are, the dependency has changed during the dip.
+    pub(super) fn has_slowed(&self, now: Point) -> bool {
+        let (fall, noise) = self.before.fall(now);
+        -fall > RISEN + 2.0 * noise
+    }
+
+    /// How much of the fall in load has shown in the time that calls are in flight for each success,
+    /// beyond chance. In a queue it is all. So errors that load causes are one more sign of a queue,
+    /// and other errors are no sign at all.
     pub(super) fn response(&self, now: Point) -> f64 {
-        let noise = (self.before.cost_variance() + now.cost_variance()).sqrt();
-        (self.before.cost() - now.cost() - noise / 2.0)
-            / (self.before.load / now.load).ln().max(0.1)
+        let (fall, noise) = self.before.fall(now);
+        let cured = if self.has_slowed(now) { 0.0 } else { self.before.cured(now, CHANCE) };
+        (fall - noise / 2.0 + cured) / (self.before.load / now.load).ln().max(0.1)
     }
 
     /// The calls in flight at which the dependency is just busy, given its `latency` at the `bottom`.
     /// Calls that failed only for the load were not served, and do not count towards its capacity.
     pub(super) fn knee(&self, bottom: Point, latency: Latency) -> f64 {
-        let chance = SURE * self.top.loss_noise.hypot(bottom.loss_noise);
-        let cured = (self.top.loss - bottom.loss - chance).max(0.0);
+        let cured = self.top.cured(bottom, SURE).max(0.0);
         (self.best_rate - cured + latency.level).exp().max(bottom.load)
     }
 }
@@ -166,9 +178,26 @@ mod tests {
 
     #[test]
     fn latency_that_halves_with_the_load_is_a_full_response_less_what_may_be_chance() {
-        let top = Point { loss_noise: 0.02, ..point(100.0, latency(LN_2, 0.04)) };
-        let bottom = Point { loss_noise: 0.04, ..point(50.0, latency(0.0, 0.08)) };
+        let (top, bottom) = (point(100.0, latency(LN_2, 0.06)), point(50.0, latency(0.0, 0.08)));
         assert_near(Dip::routine(top, 0.0).response(bottom), 1.0 - 0.05 / LN_2);
+    }
+
+    #[test]
+    fn fewer_errors_are_a_response_beyond_chance_and_not_if_calls_have_slowed() {
+        for (loss, level, expected) in
+            [(0.5, 0.0, 0.35), (0.9, 0.0, 0.0), (1.5, 0.0, -0.35), (0.5, 0.3, -0.3)]
+        {
+            let top = Point { loss: 1.0, loss_noise: 0.06, ..point(100.0, latency(0.0, 0.0)) };
+            let bottom = Point { loss, loss_noise: 0.08, ..point(50.0, latency(level, 0.0)) };
+            assert_near(Dip::routine(top, 0.0).response(bottom), expected / LN_2);
+        }
+    }
+
+    #[test]
+    fn calls_have_slowed_only_if_they_are_well_slower_beyond_chance() {
+        let dip = Dip::routine(point(100.0, latency(1.0, 0.06)), 0.0);
+        let has_slowed = |level| dip.has_slowed(point(50.0, latency(level, 0.08)));
+        assert_eq!([0.0, 1.39, 1.41].map(has_slowed), [false, false, true]);
     }
 
     #[test]

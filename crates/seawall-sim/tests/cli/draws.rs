@@ -80,6 +80,16 @@ fn an_instance_that_is_not_active_gets_no_calls() {
     assert!(half_loaded("limiters = 8", "2", "least_share") > 0.95);
 }
 
+/// Each has few calls that take seconds, so the limit gets few rounds in which to find its place.
+#[test]
+fn the_adaptive_limit_does_not_collapse_in_hard_draws() {
+    for seed in ["108314", "113230", "116174", "118055", "121242", "128006", "127760", "800338"] {
+        let score = serde_json::from_str(&drawn(&["--json", "--seed", seed, "--draws", "1"]));
+        let score: Value = score.unwrap();
+        assert!(figure(&score, "goodput") >= 0.7, "{score}");
+    }
+}
+
 #[test]
 #[ignore = "needs a release build, to take seconds and not minutes"]
 fn the_adaptive_limit_is_on_target_in_nearly_all_draws_and_collapses_in_none() {

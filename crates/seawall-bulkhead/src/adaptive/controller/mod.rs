@@ -231,6 +231,9 @@ impl Controller {
                     self.close_without_open_calls();
                 } else if self.round.is_over() {
                     self.close_round();
+                } else if self.has_collapsed() {
+                    self.steering.outage(self.learned().min(self.round.peak()), true);
+                    self.begin_round(None);
                 }
             }
             _ if !ticket.awaits_head && end == End::TimedOut => {
@@ -250,6 +253,11 @@ impl Controller {
             && self.baseline().is_some_and(|baseline| ran >= baseline.max(TARGET))
     }
 
+    /// A server's timeouts include callers who left, and one route that hangs, so a row says less.
+    fn has_collapsed(&self) -> bool {
+        !self.is_for_server && self.round.has_collapsed(self.steering.usual_successes())
+    }
+
     fn has_only_long_calls_left(&self) -> bool {
         let long = self.generation().saturating_mul(GENERATIONS - 1).as_secs_f64();
         self.is_for_server
@@ -267,7 +275,7 @@ impl Controller {
     fn close_round(&mut self) {
         let (stats, lasted) = (self.round.stats(self.now), self.now.since(self.round.began));
         if stats.failures() >= 1.0 {
-            self.steering.outage(self.learned().min(stats.peak), stats.timed_out > 0.5);
+            self.steering.judge_failures(&stats, self.learned().min(stats.peak), lasted);
             return self.begin_round(None);
         }
         let next =

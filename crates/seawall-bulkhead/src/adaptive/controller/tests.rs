@@ -229,3 +229,14 @@ fn a_servers_generations_are_short_for_a_second_after_a_quick_answer() {
         assert_eq!(server.generation(), expected, "{outcome:?} at {answered}, at {now}");
     }
 }
+
+#[test]
+fn a_row_of_timeouts_halves_a_clients_limit_before_the_round_is_over() {
+    for (mut controller, limit) in [(controller(), 10), (server(), 20)] {
+        controller.advance(at(1), || false);
+        for ticket in &fill(&mut controller, 20)[..6] {
+            controller.record(ticket, Verdict::TIMEOUT, false);
+        }
+        assert_eq!(controller.limit(0), limit);
+    }
+}

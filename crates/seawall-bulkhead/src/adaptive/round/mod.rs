@@ -28,6 +28,11 @@ const ENDED_SHARE: f64 = 0.9;
 /// Once later calls have ended this many times the round's size, the rest of the round is hung.
 const OVERTAKEN: u32 = 4;
 
+/// Timeouts are the slowest way to fill a round. It has collapsed, and need not be filled, after this
+/// many in a row, and this share of the calls in flight.
+const TIMEOUTS_IN_A_ROW: f64 = 6.0;
+const SHARE_IN_A_ROW: f64 = 0.3;
+
 /// A small sample often looks steadier than the latency is, so its spread counts as at least this.
 const LEAST_SPREAD: f64 = 0.4;
 
@@ -90,6 +95,9 @@ pub(super) struct Round {
     failed: u32,
     timed_out: u32,
     samples: Moments,
+    /// The latest start of a call that has answered, and the timeouts of later calls since any did.
+    answered: Time,
+    in_a_row: u32,
 }
 
 /// What a closed round says. Latency is in natural logarithms of seconds.
@@ -157,6 +165,8 @@ impl Round {
             failed: 0,
             timed_out: 0,
             samples: Moments::default(),
+            answered: Time::ZERO,
+            in_a_row: 0,
         }
     }
 
@@ -195,7 +205,10 @@ impl Round {
         self.tagging |= self.has_too_few();
         self.failed += u32::from(end == End::Failed);
         self.timed_out += u32::from(end == End::TimedOut);
+        // Calls that hang end last whenever they started, which makes no row.
+        self.in_a_row += u32::from(end == End::TimedOut && started > self.answered);
         if end == End::Answered {
+            (self.answered, self.in_a_row) = (self.answered.max(started), 0);
             self.samples.add(in_flight as f64, now.since(started).as_secs_f64());
         }
     }
@@ -222,6 +235,16 @@ impl Round {
 
     pub(super) fn withdraw_open_calls(&mut self) {
         self.withdrawn += std::mem::take(&mut self.open);
+    }
+
+    /// Where `successes` is the share of calls that usually succeed, it takes a longer row.
+    pub(super) fn has_collapsed(&self, successes: f64) -> bool {
+        f64::from(self.in_a_row) * successes >= TIMEOUTS_IN_A_ROW
+            && f64::from(self.in_a_row) >= SHARE_IN_A_ROW * self.peak as f64
+    }
+
+    pub(super) fn peak(&self) -> f64 {
+        self.peak as f64
     }
 
     pub(super) fn is_over(&self) -> bool {

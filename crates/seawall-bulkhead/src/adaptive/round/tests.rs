@@ -168,3 +168,30 @@ fn calls_that_are_withdrawn_while_open_have_not_hung() {
     assert_eq!((round.has_open_calls(), failed, timed_out), (false, 0.2, 0.0));
     assert_near(loss_noise, (0.2_f64 / 16.0).sqrt());
 }
+
+/// Whether it has collapsed when calls that began a millisecond apart end in this order.
+fn collapses(peak: usize, successes: f64, ends: impl Iterator<Item = (u64, End)>) -> bool {
+    let mut round = Round::new(at(BEGAN), Size::usual(1.0, Duration::MAX, 1.0));
+    (0..40).for_each(|call| round.admit(peak, at(BEGAN + call)));
+    ends.for_each(|(call, end)| round.end(end, at(BEGAN + call), peak, at(BEGAN + 100)));
+    round.has_collapsed(successes)
+}
+
+#[test]
+fn a_row_of_timeouts_must_be_longer_with_many_calls_in_flight_or_many_usual_failures() {
+    for (peak, successes, row) in [(1, 1.0, 6), (30, 1.0, 9), (1, 0.5, 12)] {
+        let after = |row| collapses(peak, successes, (0..row).map(|call| (call, End::TimedOut)));
+        assert_eq!([row - 1, row].map(after), [false, true], "{peak} in flight");
+    }
+}
+
+#[test]
+fn errors_make_no_row_and_nor_do_timeouts_that_a_success_has_followed_or_overtaken() {
+    let timeouts = |calls: std::ops::Range<u64>| calls.map(|call| (call, End::TimedOut));
+    let answer = |call| std::iter::once((call, End::Answered));
+    assert!(collapses(1, 1.0, answer(0).chain(timeouts(1..7))));
+    assert!(!collapses(1, 1.0, answer(0).chain(timeouts(0..6))));
+    assert!(!collapses(1, 1.0, answer(20).chain(answer(0)).chain(timeouts(1..20))));
+    assert!(!collapses(1, 1.0, timeouts(1..6).chain(answer(0)).chain(timeouts(6..11))));
+    assert!(!collapses(1, 1.0, (0..20).map(|call| (call, End::Failed))));
+}

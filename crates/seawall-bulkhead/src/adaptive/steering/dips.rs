@@ -15,8 +15,8 @@ const BRIEF_DIP: Duration = Duration::from_secs(2);
 /// Latency has changed for good, and not only crept, at this many times the tolerance.
 const LARGE_CHANGE: f64 = 1.7;
 
-/// Latency that has only crept is placed this far into the tolerance, in case part of it is a queue.
-const PLACED_AT: f64 = 0.4;
+/// Latency that has only crept is placed this far above the baseline, in case part of it is a queue.
+const PLACED_AT: f64 = 0.12;
 
 impl Steering {
     /// The dip to make now that one is due. There is none unless calls are being held back anyway.
@@ -48,7 +48,7 @@ impl Steering {
         if !dip.is_routine && !dip.was_held && excess > tolerance / 2.0 && lasted < BRIEF_DIP {
             return Some(dip.held());
         }
-        if dip.is_routine && excess > tolerance + FAR + latency.noise {
+        if dip.is_routine && excess > tolerance + FAR + latency.noise && dip.has_slowed(point) {
             // Something changed as it dipped. Ordinary rounds will find out what.
             (self.bad_rounds, self.shedding) = (1, None);
             return None;
@@ -60,17 +60,15 @@ impl Steering {
         } else if is_as_before {
             baseline.measure(latency);
         } else if dip.is_first && excess > 0.0 && !is_large {
-            baseline.raise((excess - PLACED_AT * tolerance).max(0.0));
+            baseline.raise((excess - PLACED_AT).max(0.0));
         } else {
             baseline.replace(latency);
         }
 
-        let knee = dip.knee(point, latency);
-        if !dip.is_first || (!dip.is_routine && response > 0.0) {
-            self.limit = self.limit.min(knee * tolerance_at(knee).exp());
-        }
-        if has_timeouts(stats) {
-            self.limit = self.limit.min(TIGHT_HEADROOM * knee);
+        if !dip.is_first || (!dip.is_routine && response > STILL_QUEUED) {
+            let knee = dip.knee(point, latency);
+            let room = if has_timeouts(stats) { TIGHT_HEADROOM } else { tolerance_at(knee).exp() };
+            self.limit = self.limit.min(knee * room);
         }
         // The same calls now need more permits, if it is much slower and was never queueing.
         let is_only_slower = !dip.is_routine && dip.is_first && is_large && response <= 0.1;
@@ -149,21 +147,23 @@ mod tests {
     fn latency_that_does_not_respond_moves_the_baseline_and_not_the_limit() {
         for (dip, millis, expected) in [
             (first(40.0, 80.0), 80.0, "100 at 81 ms"),
-            (first(40.0, 140.0), 140.0, "100 at 123 ms"),
+            (first(40.0, 140.0), 140.0, "100 at 124 ms"),
             (first(40.0, 300.0), 300.0, "100 at 303 ms, doubling"),
-            (routine(40.0, 160.0), 160.0, "100 at 135 ms"),
-            (routine(40.0, 170.0), 170.0, "100 at 100 ms"),
+            (routine(40.0, 170.0), 170.0, "100 at 170 ms"),
+            (routine(40.0, 120.0), 160.0, "100 at 160 ms"),
+            (routine(40.0, 120.0), 170.0, "100 at 100 ms"),
         ] {
             assert_eq!(judged(dip, round(20.0, millis), BRIEF_DIP), expected);
         }
     }
 
     #[test]
-    fn any_sign_of_a_queue_or_of_timeouts_puts_the_limit_at_the_knee() {
+    fn only_a_clear_response_puts_the_limit_at_the_knee_and_timeouts_leave_less_room() {
         let second = first(40.0, 300.0).further(point(round(30.0, 300.0)));
         assert_eq!(judged(second, round(20.0, 300.0), BRIEF_DIP), "58 at 303 ms");
-        assert_eq!(judged(first(40.0, 300.0), round(20.0, 250.0), BRIEF_DIP), "49 at 253 ms");
+        assert_eq!(judged(first(40.0, 300.0), round(20.0, 250.0), BRIEF_DIP), "100 at 253 ms");
         let timing_out = Stats { timed_out: 0.2, ..round(20.0, 300.0) };
-        assert_eq!(judged(first(40.0, 300.0), timing_out, BRIEF_DIP), "50 at 303 ms");
+        assert_eq!(judged(second, timing_out, BRIEF_DIP), "50 at 303 ms");
+        assert_eq!(judged(first(40.0, 300.0), timing_out, BRIEF_DIP), "100 at 303 ms");
     }
 }

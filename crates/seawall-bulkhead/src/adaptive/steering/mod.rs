@@ -15,8 +15,9 @@ use crate::adaptive::Bounds;
 /// holds nothing back.
 const EVIDENT_QUEUE: f64 = 0.7;
 
-/// The share of the way to the tolerated latency that one round moves the limit.
+/// The share of the way to the tolerated latency that one round moves the limit: up, and down.
 const GAIN: f64 = 0.3;
+const TRIM: f64 = 0.2;
 
 /// Each further round with hardly any queue adds this to the gain, up to the second.
 const CALM_GAIN: f64 = 0.225;
@@ -41,6 +42,7 @@ const UNPROVEN_CUT: f64 = 0.7;
 /// the larger share, since they often have nothing to do with load.
 const TOO_MANY_TIMEOUTS: f64 = 0.25;
 const TOO_MANY_FAILURES: f64 = 0.6;
+const SOME_TIMEOUTS: f64 = TOO_MANY_TIMEOUTS / 2.0;
 
 /// It takes two failing rounds to act, unless the first has lasted this long.
 const LONG_ROUND: Duration = Duration::from_secs(5);
@@ -63,6 +65,8 @@ pub(super) struct Steering {
     usual_failures: f64,
     /// The limit before this outage, and whether most of its last round timed out.
     outage: Option<(f64, bool)>,
+    /// Whether this round follows an outage of errors, which leaves no queue behind.
+    starts_empty: bool,
 }
 
 impl Steering {
@@ -79,6 +83,7 @@ impl Steering {
             spread: 0.0,
             usual_failures: 0.0,
             outage: None,
+            starts_empty: false,
         }
     }
 
@@ -113,10 +118,22 @@ impl Steering {
         (self.bad_rounds, self.outage, self.shedding) = (0, None, None);
     }
 
-    /// Every call of a round failed, with at most `load` in flight.
+    /// Nothing is succeeding, with at most `load` in flight.
     pub(super) fn outage(&mut self, load: f64, is_of_timeouts: bool) {
         self.outage = Some((self.outage.map_or(self.limit, |(before, _)| before), is_of_timeouts));
         (self.limit, self.shedding) = (load / 2.0, None);
+    }
+
+    /// Judges a round in which every call failed, with at most `load` in flight.
+    pub(super) fn judge_failures(&mut self, stats: &Stats, load: f64, lasted: Duration) {
+        self.outage(load, stats.timed_out > 0.5);
+        // Errors that are slow to come, and so few at a time, would hide the next success for minutes.
+        if let Some((before, false)) = self.outage
+            && stats.is_binding()
+            && lasted > LONG_ROUND
+        {
+            self.limit = self.limit.max(before / 2.0);
+        }
     }
 
     /// A call succeeded. An outage says nothing about capacity, so if one has just ended, the limit
@@ -124,6 +141,7 @@ impl Steering {
     pub(super) fn end_outage(&mut self) -> bool {
         let Some((before, was_of_timeouts)) = self.outage else { return false };
         self.restart(before / 2.0);
+        self.starts_empty = !was_of_timeouts;
         // Load may have caused timeouts, and doubling would go straight back to that load.
         if was_of_timeouts {
             (self.doubling, self.calm_rounds) = (false, 0);
@@ -144,6 +162,11 @@ impl Steering {
         self.doubling &= self.baseline.is_some() || latency.queueing <= QUEUEING;
         let (tolerance, point) = (self.tolerance(), Point::of(stats, latency));
         let baseline = self.baseline.get_or_insert(Baseline::at_most(latency));
+        // If the first calls were as slow as the rest, the dependency has come back slower.
+        let is_unqueued = std::mem::take(&mut self.starts_empty) && latency.queueing < QUEUEING;
+        if is_unqueued && baseline.excess(latency) > tolerance {
+            baseline.replace(latency);
+        }
         let excess = baseline.excess(latency);
         let is_limited = stats.is_binding() || (latency.queueing > SURE && excess > EVIDENT_QUEUE);
         baseline.observe(latency, is_limited);
@@ -174,13 +197,11 @@ impl Steering {
 
         if room > 0.0 {
             let factor = if self.doubling { 2.0 } else { (self.gain() * room).exp().min(2.0) };
-            let is_strained = has_timeouts(stats) || latency.queueing > QUEUEING;
-            let headroom = if is_strained { TIGHT_HEADROOM } else { HEADROOM };
             self.trusted = self.trusted.max(self.limit);
-            self.limit = (self.limit * factor).min(headroom * stats.peak).max(self.limit);
+            self.limit = (self.limit * factor).min(self.headroom(stats, latency)).max(self.limit);
         } else if is_limited {
             let wanted = match self.bad_rounds {
-                0 => self.limit * (GAIN * room).exp(),
+                0 => self.limit * (TRIM * room).exp(),
                 1 if excess < FOUR_TIMES => return None,
                 _ => self.limit.min(stats.peak) * room.exp(),
             };
@@ -190,6 +211,14 @@ impl Steering {
             self.limit = wanted;
         }
         None
+    }
+
+    /// The most that the limit may grow to. It is always one more than was used, or a small limit
+    /// would round back to itself for ever.
+    fn headroom(&self, stats: &Stats, latency: Latency) -> f64 {
+        let is_strained =
+            stats.timed_out > SOME_TIMEOUTS + self.usual_failures || latency.queueing > QUEUEING;
+        (stats.peak * if is_strained { TIGHT_HEADROOM } else { HEADROOM }).max(stats.peak + 1.0)
     }
 
     /// Growth gathers speed, since a sudden doubling can take a dependency from idle to collapse.
@@ -231,7 +260,7 @@ fn is_failing(stats: &Stats) -> bool {
 }
 
 fn has_timeouts(stats: &Stats) -> bool {
-    stats.timed_out > TOO_MANY_TIMEOUTS / 2.0
+    stats.timed_out > SOME_TIMEOUTS
 }
 
 #[cfg(test)]

@@ -147,7 +147,7 @@ fn a_dip_is_shallower_where_calls_take_seconds() {
         Dip::before_a_cut(Point::of(&stats, stats.latency.unwrap()), 2.0).limit
     };
     assert_near(limit(100.0), 3.0);
-    assert_near(limit(3_000.0), 9.0);
+    assert_near(limit(1_500.0), 9.0);
 }
 
 #[test]
@@ -202,8 +202,8 @@ impl Steering {
 #[test]
 fn a_little_too_much_latency_trims_the_limit_and_four_times_the_baseline_dips_at_once() {
     for (millis, dips, limit) in [
-        (145.0, false, 100.0 * (1.37_f64 / 1.45).powf(GAIN)),
-        (160.0, false, 100.0 * (1.37_f64 / 1.6).powf(GAIN)),
+        (145.0, false, 100.0 * (1.37_f64 / 1.45).powf(TRIM)),
+        (160.0, false, 100.0 * (1.37_f64 / 1.6).powf(TRIM)),
         (200.0, false, 100.0),
         (500.0, true, 100.0),
     ] {
@@ -284,5 +284,49 @@ fn usual_errors_are_news_when_clearly_worse_and_are_forgotten_once_they_have_hal
         let stats = Stats { failed, loss_noise, ..round(100.0, 100.0) };
         let found = steering.fails_more_than_usual(&stats);
         assert_eq!((found, steering.usual_failures), (is_news, usual), "{failed}");
+    }
+}
+
+#[test]
+fn timeouts_hold_growth_back_unless_they_are_usual_and_never_pin_a_small_limit() {
+    for (limit, usual_failures, expected) in [(8.0, 0.0, 10.0), (8.0, 0.1, 16.0), (1.0, 0.0, 2.0)] {
+        let known = Steering::knowing(limit, 100.0);
+        let mut steering = Steering { doubling: true, usual_failures, ..known };
+        steering.dips_after(Stats { timed_out: 0.2, ..round(limit, 100.0) });
+        assert_eq!(steering.limit(), expected);
+    }
+}
+
+#[test]
+fn a_long_round_of_errors_that_the_limit_held_back_goes_back_to_half_of_the_old_limit() {
+    for (timed_out, held_back, lasted, expected) in [
+        (0.0, 0.5, 2 * LONG_ROUND, 50.0),
+        (0.0, 0.5, LONG_ROUND, 2.0),
+        (0.0, 0.0, 2 * LONG_ROUND, 2.0),
+        (1.0, 0.5, 2 * LONG_ROUND, 2.0),
+    ] {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        let stats = Stats { timed_out, failed: 1.0 - timed_out, held_back, ..round(4.0, 100.0) };
+        steering.judge_failures(&stats, 4.0, lasted);
+        assert_eq!(steering.limit(), expected);
+    }
+}
+
+#[test]
+fn a_dependency_that_comes_back_from_errors_slower_at_any_load_needs_no_dip() {
+    for (is_of_timeouts, queueing, millis, expected) in [
+        (false, 0.0, 300.0, 303),
+        (false, 0.0, 130.0, 100),
+        (false, 3.0, 300.0, 100),
+        (true, 0.0, 300.0, 100),
+    ] {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        steering.outage(100.0, is_of_timeouts);
+        steering.end_outage();
+        let stats = round(50.0, millis);
+        let latency = stats.latency.map(|it| Latency { queueing, ..it });
+        steering.dips_after(Stats { latency, ..stats });
+        steering.dips_after(round(50.0, 900.0));
+        assert_near((steering.baseline().unwrap().as_secs_f64() * 1e3).round(), expected.into());
     }
 }
