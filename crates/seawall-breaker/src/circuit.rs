@@ -1,11 +1,12 @@
 //! The machine made safe to share: a lock around it, a clock, and a way past both when healthy.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{
-    Clock, Gate, Guard, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers, wake,
+    Clock, Gate, Guard, Injector, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers,
+    injected, wake,
 };
 use seawall_core::{Outcome, Reason, Rejected, Verdict};
 use tokio::time::Instant;
@@ -39,6 +40,7 @@ struct Locked {
     /// Every watcher has an alarm set no later than this.
     watched_until: Time,
     shared_log: Option<Arc<TransitionLog>>,
+    injector: Option<Weak<dyn Injector>>,
 }
 
 impl Circuit {
@@ -62,6 +64,7 @@ impl Circuit {
                 watchers: Watchers::default(),
                 watched_until: Time::ZERO,
                 shared_log: None,
+                injector: None,
             }),
             outbox: Outbox::new(listeners),
         }
@@ -156,14 +159,21 @@ impl Circuit {
     /// Tells the log and the listeners of the transitions that they have not heard of.
     pub fn notify(&self) {
         self.outbox.deliver(|transition| {
-            let shared = self.locked.lock().shared_log.clone();
-            transition.log(self.is_shadowing(), shared.as_deref());
+            let locked = self.locked.lock();
+            let (shared, injector) = (locked.shared_log.clone(), locked.injector.clone());
+            drop(locked);
+            transition.log(self.is_shadowing(), injected(injector.as_ref()), shared.as_deref());
         });
     }
 
     /// It is one of a downstream's keys or endpoints.
     pub fn share_log(&self, log: &Arc<TransitionLog>) {
         self.locked.lock().shared_log.get_or_insert_with(|| Arc::clone(log));
+    }
+
+    /// Its log says when `injector` is behind a transition.
+    pub fn set_injector(&self, injector: Weak<dyn Injector>) {
+        self.locked.lock().injector = Some(injector);
     }
 
     /// Brings the machine up to date and runs `act` on it. Then, with the lock released, tells

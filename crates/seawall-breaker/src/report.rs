@@ -159,21 +159,24 @@ pub struct Transition {
 pub struct TransitionLog([Throttle; 2]);
 
 impl Transition {
-    pub(crate) fn log(&self, shadow: bool, shared: Option<&TransitionLog>) {
+    pub(crate) fn log(&self, shadow: bool, injected: Option<bool>, shared: Option<&TransitionLog>) {
         let shadow = shadow.then_some(true);
         let Self { name, from, to, cause, counts } = self;
         let Counts { calls, failures, slow, consecutive } = *counts;
         let passed = shared.map(|TransitionLog(logs)| logs[usize::from(*to != State::Open)].pass());
         let unlogged = passed.flatten();
         if passed == Some(None) {
-            tracing::debug!(?name, %from, %to, %cause, shadow, "circuit breaker changed state");
+            tracing::debug!(?name, %from, %to, %cause, shadow, injected, "circuit breaker changed state");
         } else if *to == State::Open {
             tracing::warn!(
-                ?name, %from, %to, %cause, calls, failures, slow, consecutive, shadow, unlogged,
-                "circuit breaker opened"
+                ?name, %from, %to, %cause, calls, failures, slow, consecutive, shadow, injected,
+                unlogged, "circuit breaker opened"
             );
         } else {
-            tracing::info!(?name, %from, %to, %cause, shadow, unlogged, "circuit breaker changed state");
+            tracing::info!(
+                ?name, %from, %to, %cause, shadow, injected, unlogged,
+                "circuit breaker changed state"
+            );
         }
     }
 }

@@ -1,8 +1,8 @@
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use seawall_core::FailureKind;
 use seawall_core::internal::sync::Counter;
-use seawall_core::internal::{Throttle, error_text};
+use seawall_core::internal::{Injector, Throttle, error_text, injected};
 
 /// Counts what a fallback did. Clones share the counts.
 #[derive(Clone, Debug, Default)]
@@ -14,21 +14,29 @@ struct Counts {
     unanswered: Counter,
     /// That of the downstream whose fallbacks it counts.
     name: Option<Arc<str>>,
+    injector: Option<Weak<dyn Injector>>,
     log: Throttle,
     failure_log: Throttle,
 }
 
 impl FallbackCounter {
     #[doc(hidden)]
-    pub fn named(name: Arc<str>) -> Self {
-        Self(Arc::new(Counts { name: Some(name), ..Counts::default() }))
+    pub fn named(name: Arc<str>, injector: Weak<dyn Injector>) -> Self {
+        Self(Arc::new(Counts { name: Some(name), injector: Some(injector), ..Counts::default() }))
     }
 
     /// Without a name of its own, it goes by whoever rejected the call.
     pub(crate) fn log_fallback(&self, kind: &FailureKind, failure: impl Fn() -> String) {
         let rejecter = if let FailureKind::Rejected(it) = kind { Some(it.name()) } else { None };
         let downstream = self.0.name.as_deref().or(rejecter);
-        seawall_core::__log_throttled!(self.0.log, info, downstream, failure = ?error_text(failure()), "falling back");
+        seawall_core::__log_throttled!(
+            self.0.log,
+            info,
+            downstream,
+            failure = ?error_text(failure()),
+            injected = injected(self.0.injector.as_ref()),
+            "falling back"
+        );
     }
 
     pub(crate) fn log_failure(&self, failure: &str, fallback: &str) {
@@ -39,6 +47,7 @@ impl FallbackCounter {
             downstream,
             failure = ?error_text(failure),
             fallback = ?error_text(fallback),
+            injected = injected(self.0.injector.as_ref()),
             "a call failed, and so did its fallback"
         );
     }

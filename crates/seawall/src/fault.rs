@@ -126,7 +126,15 @@ impl Faults {
 
     /// Returns whether one was in force.
     pub(crate) fn clear(&self) -> bool {
-        self.state.lock().fault.take().is_some_and(|fault| Instant::now() < fault.1)
+        self.state.lock().fault.take().is_some()
+    }
+
+    /// Forgets one whose time has run out. Returns how long ago it did.
+    pub(crate) fn take_ended(&self) -> Option<Duration> {
+        let (mut state, now) = self.may_be_set().then(|| (self.state.lock(), Instant::now()))?;
+        let ended = state.fault.take_if(|fault| fault.1 <= now);
+        self.is_set.store(state.fault.is_some(), Relaxed);
+        ended.map(|fault| now - fault.1)
     }
 
     #[inline]
@@ -139,8 +147,6 @@ impl Faults {
         let snapshot = state.fault.as_deref().map(|&(Fault { delay, error, share }, end)| {
             FaultSnapshot { delay, error, share, left: end - Instant::now() }
         });
-        let snapshot = snapshot.filter(|it| !it.left.is_zero());
-        self.is_set.store(snapshot.is_some(), Relaxed);
-        snapshot
+        snapshot.filter(|it| !it.left.is_zero())
     }
 }

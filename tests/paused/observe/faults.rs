@@ -1,9 +1,12 @@
 //! Injected faults.
 
 use seawall::{
-    CallError, Fault, GrpcClient, HttpClient, Registry, Retries, State, TimedOut, Typed, Wrapped,
+    CallError, Endpoints, EventKind, Fault, GrpcClient, HttpClient, Registry, Retries, State,
+    TimedOut, Trip, Typed, Wrapped,
 };
+use seawall_tests::Logs;
 use tokio::time::Instant;
+use tracing::Level;
 
 use super::*;
 use crate::stacks::DbError;
@@ -109,4 +112,67 @@ async fn an_error_type_that_takes_it_for_a_timeout_still_opens_a_warm_breaker() 
     offer(secs(5), |_| db.run(Typed::<DbError>::new(), async { Ok(()) })).await;
     assert_eq!((db.totals().opened > 0, db.totals().timeouts), (true, 0));
     assert!(db.events()[1].detail.ends_with("under an injected fault"));
+}
+
+/// Whether each line of the log that has `text` is labelled.
+fn labels(logs: &Logs, text: &str) -> Vec<bool> {
+    let lines = logs.text();
+    lines.lines().filter(|it| it.contains(text)).map(|it| it.contains("injected=true")).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_log_labels_what_a_fault_causes_and_nothing_else() {
+    for is_injected in [true, false] {
+        let logs = Logs::capture(Level::INFO);
+        let maps = willing()
+            .breaker(|it| it.trip(Trip::consecutive(2)))
+            .retry(Retries::new())
+            .build()
+            .unwrap();
+        if is_injected {
+            maps.set_fault(Fault::new().error(), HOUR).unwrap();
+        }
+        let key = maps.per_key(4, |&key: &u8| key).lease(7).unwrap();
+        let endpoints = Endpoints::new([("a", Backend::default())]);
+        let client = key.balance(Boxed::new(), endpoints).replay_with(|&it: &Do| Some(it));
+        client.oneshot(Do::ERR).await.unwrap_err();
+        for _ in 0..2 {
+            call_with_fallback(&maps, Do::ERR).await;
+        }
+        assert_eq!(labels(&logs, "breaker opened"), [is_injected; 3], "{}", logs.text());
+        assert_eq!(labels(&logs, "retrying a call"), [is_injected]);
+        assert_eq!(labels(&logs, "falling back"), [is_injected]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_outlasts_its_fault_is_still_labelled_for_a_minute() {
+    let logs = Logs::capture(Level::INFO);
+    let maps = willing().breaker(|it| it.trip(Trip::consecutive(1))).build().unwrap();
+    maps.set_fault(Fault::new().delay(secs(2)).error(), secs(1)).unwrap();
+    call(&maps, Do::OK).await.unwrap_err();
+    assert_eq!(labels(&logs, "breaker opened"), [true]);
+    sleep(secs(60)).await;
+    call(&maps, Do::OK).await.unwrap();
+    assert!(!labels(&logs, "changed state")[0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_end_is_one_event_that_is_dated_back_and_comes_before_what_followed() {
+    let follow_ups: [fn(&Downstream); 4] = [
+        |_| {},
+        |maps| maps.clear_fault(),
+        |maps| maps.set_shadow(true),
+        |maps| maps.set_fault(Fault::new().error(), HOUR).unwrap(),
+    ];
+    for (follow_up, events) in follow_ups.into_iter().zip([2, 2, 3, 3]) {
+        let maps = willing().build().unwrap();
+        maps.set_fault(Fault::new().error(), secs(1)).unwrap();
+        sleep(secs(601)).await;
+        follow_up(&maps);
+        let ended = &maps.events()[1];
+        assert_eq!((ended.kind, &*ended.detail), (EventKind::Fault, "ended"));
+        assert!(ended.at.elapsed().unwrap() >= secs(599));
+        assert_eq!(maps.events().len(), events);
+    }
 }

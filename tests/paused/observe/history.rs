@@ -197,11 +197,12 @@ async fn a_failure_with_no_error_of_its_own_is_still_explained() {
 
 #[tokio::test(start_paused = true)]
 async fn clearing_a_fault_is_an_event_only_if_it_was_in_force() {
-    for (waited, events) in [(1, 2), (60, 1)] {
+    for (waited, last) in [(1, "cleared"), (60, "ended")] {
         let maps = touchy("maps");
         maps.set_fault(Fault::new().error(), secs(60)).unwrap();
         sleep(secs(waited)).await;
         maps.clear_fault();
-        assert_eq!(kinds(&maps.events()), vec!["fault"; events]);
+        assert_eq!(kinds(&maps.events()), ["fault"; 2]);
+        assert_eq!(maps.events()[1].detail, last);
     }
 }

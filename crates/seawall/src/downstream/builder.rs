@@ -222,7 +222,7 @@ impl DownstreamBuilder {
     pub(crate) fn build_with(self, settings: Settings, bulkhead: Client) -> Downstream {
         let breaker = settings.breaker.build(Arc::clone(&self.name), self.breaker);
         let (call, clock) = (Arc::new(settings.call), Clock::start());
-        let journal = Arc::new(Journal::new(Arc::clone(&self.name), clock));
+        let journal = Journal::new(Arc::clone(&self.name), clock);
         journal.faults.allow(settings.allows_faults);
         self.listeners.0.into_iter().for_each(|listener| journal.listen(listener));
         let shared = (Arc::clone(&journal), journal.fallbacks.clone());

@@ -176,7 +176,7 @@ impl Downstream {
     #[cfg(feature = "config")]
     pub(crate) fn reconfigure(&self, settings: Settings) {
         self.update(|_| Some(Update::Settings(Box::new(settings), Arc::new(settings.call))));
-        if self.0.journal.faults.allow(settings.allows_faults) {
+        if self.0.journal.faults().allow(settings.allows_faults) {
             self.0.note_fault_cleared();
         }
     }
@@ -219,7 +219,10 @@ impl Downstream {
             breaker,
             bulkhead,
             latencies,
-            (Arc::clone(&self.0.journal), FallbackCounter::named(Arc::clone(&self.0.name))),
+            (
+                Arc::clone(&self.0.journal),
+                FallbackCounter::named(Arc::clone(&self.0.name), self.0.journal.injector()),
+            ),
         ));
 
         made.circuit().share_log(self.0.journal.pages().key_log.get_or_init(Arc::default));

@@ -145,6 +145,7 @@ impl Parts {
         latencies: Latencies,
         (journal, fallbacks): (Arc<Journal>, FallbackCounter),
     ) -> Self {
+        Circuit::of(&breaker).set_injector(journal.injector());
         let scribe = Arc::clone(&journal);
         breaker.on_transition(move |transition| scribe.note_transition(transition));
         Self {
@@ -190,7 +191,7 @@ impl Parts {
             rate: meter.and_then(|meter| meter.snapshot()),
             rejected_rate_limited: meter.map_or(0, |meter| meter.rejected.get()),
             shadowed_rate_limited: meter.map_or(0, |meter| meter.shadowed.get()),
-            fault: self.journal.faults.snapshot(),
+            fault: self.journal.faults().snapshot(),
             faults_injected: self.journal.faults.struck.get(),
             fallbacks_answered: fallbacks.answered(),
             fallbacks_unanswered: fallbacks.unanswered(),

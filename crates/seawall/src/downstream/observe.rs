@@ -58,7 +58,7 @@ impl Downstream {
     pub fn set_fault(&self, fault: Fault, time: Duration) -> Result<(), ConfigError> {
         let allowed = "a whole downstream, since a fault strikes all of its keys";
         ConfigError::require(!self.is_key(), "downstream", self.name(), allowed)?;
-        let fault = self.0.journal.faults.set(fault, time)?;
+        let fault = self.0.journal.faults().set(fault, time)?;
         tracing::warn!(downstream = ?self.name(), %fault, "fault set");
         self.0.journal.note(EventKind::Fault, format_args!("injecting {fault}"));
         Ok(())
@@ -66,7 +66,7 @@ impl Downstream {
 
     /// Ends any fault that was set on it. Attempts that it has already struck go on as they were.
     pub fn clear_fault(&self) {
-        if !self.is_key() && self.0.journal.faults.clear() {
+        if !self.is_key() && self.0.journal.faults().clear() {
             self.0.note_fault_cleared();
         }
     }

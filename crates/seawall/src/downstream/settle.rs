@@ -180,9 +180,8 @@ impl Permits {
     pub(super) fn note_error(&self, error: &str) {
         let parts = &*self.downstream.0;
         let is_injected = self.trace.as_ref().is_some_and(|trace| trace.is_injected());
-        let label = if is_injected { "(injected) " } else { "" };
         if !parts.bulkhead.is_for_server() {
-            parts.journal.note_error(&parts.name, format_args!("{label}{error}"));
+            parts.journal.note_error(&parts.name, error, is_injected);
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use seawall_core::internal::{Alarm, DelayedBy, Time};
+use seawall_core::internal::{Alarm, DelayedBy, Injector, Time};
 use seawall_core::{Outcome, TimedOut, Verdict};
 use tracing::field::Empty;
 use tracing::{Level, Span};
@@ -85,7 +85,7 @@ impl Permits {
         if bulkhead.is_for_server() {
             return None;
         }
-        let fault = journal.faults.snapshot().filter(|fault| fastrand::f64() < fault.share);
+        let fault = journal.faults().snapshot().filter(|fault| fastrand::f64() < fault.share);
         let span = tracing::info_span!(
             "attempt",
             downstream = &**name,
@@ -125,15 +125,15 @@ impl Permits {
                 Purpose::Hedge => (&journal.pages().hedge_log, "hedging a call"),
                 _ => (&journal.pages().retry_log, "retrying a call"),
             };
-            let (endpoint, fault) =
-                (endpoint.map(|it| &**it), journal.faults.snapshot().map(|_| true));
+            let (endpoint, injected) =
+                (endpoint.map(|it| &**it), journal.is_to_blame().then_some(true));
             seawall_core::__log_throttled!(
                 log,
                 info,
                 ?downstream,
                 attempt,
                 endpoint,
-                fault,
+                injected,
                 "{what}"
             );
         }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::choice::{Candidate, choose};
 use super::health::{Patience, Vitals};
 use crate::downstream::Purpose;
-use crate::journal::Journal;
+use crate::journal::{Journal, Journals};
 use crate::meter::{Need, Provider};
 
 /// The most endpoints in a downstream's snapshot, and so in its metrics.
@@ -75,7 +75,7 @@ pub(crate) struct Roster {
     list: Mutex<List>,
     log: Arc<TransitionLog>,
     /// Those of the downstreams that balance over it.
-    journals: Arc<Mutex<Vec<Weak<Journal>>>>,
+    journals: Arc<Journals>,
 }
 
 struct List {
@@ -125,6 +125,7 @@ impl Roster {
                 let name: Arc<str> = name.as_str().into();
                 let breaker = rules.build(Arc::clone(&name), CircuitBreaker::builder(""));
                 Circuit::of(&breaker).share_log(&self.log);
+                Circuit::of(&breaker).set_injector(Arc::<Journals>::downgrade(&self.journals));
                 breaker.on_transition(self.scribe());
                 let (provider, attempts, failures) = Default::default();
                 Arc::new(Endpoint {
@@ -146,17 +147,16 @@ impl Roster {
         range
     }
 
-    /// Gives each endpoint's breaker these settings.
     fn scribe(&self) -> impl Fn(&Transition) + use<> {
         let journals = Arc::clone(&self.journals);
         move |transition| {
             let mut transition = transition.clone();
             transition.name = format!("endpoint {}", transition.name).into();
-            let journals: Vec<_> = journals.lock().iter().filter_map(Weak::upgrade).collect();
-            journals.iter().for_each(|journal| journal.note_transition(&transition));
+            journals.all().iter().for_each(|journal| journal.note_transition(&transition));
         }
     }
 
+    /// Gives each endpoint's breaker these settings.
     fn set_rules(&self, rules: Settings) {
         let mut list = self.list.lock();
         list.rules = rules;
@@ -262,10 +262,7 @@ pub(crate) struct Rosters {
 
 impl Rosters {
     pub(crate) fn add(&self, roster: &Arc<Roster>, rules: Settings, journal: &Arc<Journal>) {
-        let mut journals = roster.journals.lock();
-        journals.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(journal));
-        journals.push(Arc::downgrade(journal));
-        drop(journals);
+        roster.journals.add(journal);
 
         let mut all = self.all.lock();
         all.retain(|it| it.strong_count() > 0);

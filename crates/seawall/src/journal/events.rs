@@ -40,7 +40,7 @@ pub enum EventKind {
     Closed,
     /// An override was set or cleared.
     Override,
-    /// A fault was set or cleared.
+    /// A fault was set or cleared, or its time ran out.
     Fault,
     /// Shadow mode began or ended.
     Mode,

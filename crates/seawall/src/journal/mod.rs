@@ -2,7 +2,9 @@
 //! last error. Its keys write in the same one. Nothing that admits a call reads it.
 
 mod events;
+mod faults;
 mod histogram;
+mod several;
 mod timeline;
 mod transitions;
 
@@ -10,7 +12,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
 use seawall_breaker::internal::TransitionLog;
@@ -23,6 +25,7 @@ pub(crate) use self::events::Events;
 pub use self::events::{Event, EventKind};
 use self::histogram::Histogram;
 pub use self::histogram::{BOUNDS, Buckets};
+pub(crate) use self::several::Journals;
 use self::timeline::Timeline;
 pub use self::timeline::{Calls, Health, SLOT};
 use crate::AttemptReport;
@@ -79,7 +82,11 @@ struct LastError {
     /// The downstream, or the key.
     of: Arc<str>,
     text: String,
+    is_injected: bool,
 }
+
+/// An older error is not offered as the reason for anything.
+const ERROR_EXPLAINS_FOR: Duration = Duration::from_secs(60);
 
 /// How a call ends without a good answer.
 #[derive(Clone, Copy)]
@@ -120,10 +127,12 @@ pub struct Past {
 }
 
 impl Journal {
-    pub(crate) fn new(name: Arc<str>, clock: Clock) -> Self {
-        let fallbacks = FallbackCounter::named(Arc::clone(&name));
-        let (warned, faults, has_listeners, pages) = Default::default();
-        Self { name, clock, fallbacks, warned, faults, has_listeners, pages }
+    pub(crate) fn new(name: Arc<str>, clock: Clock) -> Arc<Self> {
+        Arc::new_cyclic(|journal: &Weak<Self>| {
+            let fallbacks = FallbackCounter::named(Arc::clone(&name), journal.clone());
+            let (warned, faults, has_listeners, pages) = Default::default();
+            Self { name, clock, fallbacks, warned, faults, has_listeners, pages }
+        })
     }
 
     #[inline]
@@ -228,8 +237,9 @@ impl Journal {
 
     /// An attempt of `downstream`, which may be a key, has failed.
     #[cold]
-    pub(crate) fn note_error(&self, downstream: &Arc<str>, error: impl Display) {
-        let (pages, error) = (self.pages(), error_text(error));
+    pub(crate) fn note_error(&self, downstream: &Arc<str>, error: &str, is_injected: bool) {
+        let label = if is_injected { "(injected) " } else { "" };
+        let (pages, error) = (self.pages(), error_text(format_args!("{label}{error}")));
         seawall_core::__log_throttled!(
             pages.failure_log,
             info,
@@ -237,15 +247,22 @@ impl Journal {
             ?error,
             "an attempt failed"
         );
-        *pages.last_error.lock() =
-            Some(LastError { at: self.clock.now(), of: Arc::clone(downstream), text: error });
+        let (at, of) = (self.clock.now(), Arc::clone(downstream));
+        *pages.last_error.lock() = Some(LastError { at, of, text: error, is_injected });
+    }
+
+    fn recent_error(&self) -> Option<LastError> {
+        let error = self.pages.get()?.last_error.lock().clone();
+        error.filter(|it| self.clock.now() < it.at + ERROR_EXPLAINS_FOR)
     }
 
     pub(crate) fn note(&self, kind: EventKind, detail: impl Display) {
+        self.note_end_of_fault();
         self.pages().events.lock().push(Event::now(Some(Arc::clone(&self.name)), kind, detail));
     }
 
     pub(crate) fn events(&self) -> Vec<Event> {
+        self.note_end_of_fault();
         self.pages.get().map(|pages| pages.events.lock().list()).unwrap_or_default()
     }
 

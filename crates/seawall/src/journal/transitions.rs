@@ -1,14 +1,10 @@
 //! Which of a breaker's changes of state are events, and in what words.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use seawall_breaker::{Cause, Counts, State, Transition};
 
-use super::{Event, EventKind, Journal, LastError};
-
-/// An older error is not offered as the reason for a breaker's event.
-const ERROR_EXPLAINS_FOR: Duration = Duration::from_secs(60);
+use super::{Event, EventKind, Journal};
 
 impl Journal {
     pub(crate) fn note_transition(
@@ -33,6 +29,7 @@ impl Journal {
             _ => return,
         };
         let (pages, key) = (self.pages(), (*name != self.name).then_some(name));
+        let label = self.faults().snapshot().map_or("", |_| ", under an injected fault");
         let mut events = pages.events.lock();
         let is_news = match cause {
             // A trial that the fleet asked for is the only one that can be the first to open it.
@@ -42,13 +39,7 @@ impl Journal {
         };
         if is_news {
             let named = key.map(|key| format!("{key}: ")).unwrap_or_default();
-            let label = self.faults.snapshot().map_or("", |_| ", under an injected fault");
-            let is_related = |it: &LastError| {
-                cause != Cause::Override
-                    && it.of == *name
-                    && self.clock.now() < it.at + ERROR_EXPLAINS_FOR
-            };
-            let error = pages.last_error.lock().clone().filter(is_related);
+            let error = self.recent_error().filter(|it| cause != Cause::Override && it.of == *name);
             let event =
                 Event::now(Some(Arc::clone(&self.name)), kind, format_args!("{named}{why}{label}"));
             events.push_from(key.cloned(), Event { error: error.map(|it| it.text), ..event });

@@ -1,0 +1,36 @@
+//! What the log and the history say of injected faults.
+
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use seawall_core::internal::Injector;
+
+use super::{Event, EventKind, Journal};
+use crate::fault::Faults;
+
+impl Journal {
+    /// Its faults, once the end of any that has run out is on record.
+    pub(crate) fn faults(&self) -> &Faults {
+        self.note_end_of_fault();
+        &self.faults
+    }
+
+    /// No task watches the clock. So whoever looks next does this, and dates the event back.
+    pub(super) fn note_end_of_fault(&self) {
+        if let Some(ago) = self.faults.take_ended() {
+            tracing::warn!(downstream = ?self.name, "fault ended");
+            let event = Event::now(Some(Arc::clone(&self.name)), EventKind::Fault, "ended");
+            self.pages().events.lock().push(Event { at: SystemTime::now() - ago, ..event });
+        }
+    }
+
+    pub(crate) fn injector(self: &Arc<Self>) -> Weak<dyn Injector> {
+        Arc::<Self>::downgrade(self)
+    }
+}
+
+impl Injector for Journal {
+    fn is_to_blame(&self) -> bool {
+        self.faults.snapshot().is_some() || self.recent_error().is_some_and(|it| it.is_injected)
+    }
+}
