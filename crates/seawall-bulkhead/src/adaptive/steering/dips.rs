@@ -65,7 +65,9 @@ impl Steering {
             baseline.replace(latency);
         }
 
-        if !dip.is_first || (!dip.is_routine && response > STILL_QUEUED) {
+        // Instances that share a queue each see a small response, so any will do that is not chance.
+        let least_response = if dip.is_on_suspicion() { STILL_QUEUED } else { latency.noise };
+        if !dip.is_first || (!dip.is_routine && response > least_response) {
             let knee = dip.knee(point, latency);
             let room = if has_timeouts(stats) { TIGHT_HEADROOM } else { tolerance_at(knee).exp() };
             self.limit = self.limit.min(knee * room);
@@ -161,7 +163,10 @@ mod tests {
     fn only_a_clear_response_puts_the_limit_at_the_knee_and_timeouts_leave_less_room() {
         let second = first(40.0, 300.0).further(point(round(30.0, 300.0)));
         assert_eq!(judged(second, round(20.0, 300.0), BRIEF_DIP), "58 at 303 ms");
-        assert_eq!(judged(first(40.0, 300.0), round(20.0, 250.0), BRIEF_DIP), "100 at 253 ms");
+        assert_eq!(judged(first(40.0, 300.0), round(20.0, 250.0), BRIEF_DIP), "49 at 253 ms");
+        assert_eq!(judged(first(40.0, 300.0), round(20.0, 297.0), BRIEF_DIP), "100 at 300 ms, doubling");
+        let suspicion = Dip::before_a_cut(point(Stats { held_back: 0.0, ..round(40.0, 300.0) }), 0.0);
+        assert_eq!(judged(suspicion, round(20.0, 250.0), BRIEF_DIP), "100 at 253 ms");
         let timing_out = Stats { timed_out: 0.2, ..round(20.0, 300.0) };
         assert_eq!(judged(second, timing_out, BRIEF_DIP), "50 at 303 ms");
         assert_eq!(judged(first(40.0, 300.0), timing_out, BRIEF_DIP), "100 at 303 ms");
