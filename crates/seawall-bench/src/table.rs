@@ -15,7 +15,7 @@ pub(crate) struct Options {
     only: String,
     /// The samples to take of each subject
     #[arg(long, default_value = "41")]
-    rounds: NonZeroUsize,
+    pub(crate) rounds: NonZeroUsize,
 }
 
 /// Something to time. A sample is nanoseconds for each call.
