@@ -30,16 +30,15 @@ pub(crate) struct Summary {
     slow_at: AtomicTime,
 }
 
-const ONE_SUCCESS: u64 = 1 << u32::BITS;
 /// When the count is full, the next success empties it under the lock.
-const FULL: u64 = TIMED - ONE_SUCCESS;
+const FULL: u64 = TIMED - 1;
 /// The rules depend on time, so a success must be checked against the clock first.
-const TIMED: u64 = 1 << 62;
+const TIMED: u64 = 1 << 30;
 /// Successes go to the machine.
-const SUSPENDED: u64 = 1 << 63;
+const SUSPENDED: u64 = 1 << 31;
 
-/// What a healthy call writes. From the low bits up: the period, the successes that the machine has not
-/// seen, and two flags. In one word, a success is counted only while its period lasts and the machine is calm.
+/// What a healthy call writes. From the low bits up: the successes that the machine has not seen, two flags,
+/// and the period. In one word, a success is counted only while its period lasts and the machine is calm.
 #[derive(Debug, Default)]
 pub(crate) struct Tally(AtomicU64);
 
@@ -47,7 +46,7 @@ impl Tally {
     /// Sends successes to the lock until the next `publish`, and returns those counted so far.
     pub(crate) fn suspend(&self) -> u32 {
         // Relaxed: the count is all that the counting threads pass on.
-        ((self.0.swap(SUSPENDED, Ordering::Relaxed) & FULL) / ONE_SUCCESS) as u32
+        (self.0.swap(SUSPENDED, Ordering::Relaxed) & FULL) as u32
     }
 
     /// Counts a success. False if it must go to the machine instead. `is_timely` is asked only under rules
@@ -56,11 +55,11 @@ impl Tally {
     pub(crate) fn count(&self, period: u32, is_timely: impl Fn() -> bool) -> bool {
         loop {
             let word = self.0.load(Ordering::Acquire);
-            let has_room = word < FULL || (word ^ TIMED < FULL && is_timely());
-            if !has_room || word as u32 != period {
+            let count = word ^ u64::from(period) << u32::BITS;
+            if !(count < FULL || (count ^ TIMED < FULL && is_timely())) {
                 return false;
             }
-            let next = word + ONE_SUCCESS;
+            let next = word + 1;
             if self.0.compare_exchange(word, next, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
                 return true;
             }
@@ -97,7 +96,7 @@ impl Summary {
             | flag(FREE, outlook.admits_freely)
             | flag(TIMES_CALLS, times_calls);
         self.word.store(word, Ordering::Release);
-        let word = period
+        let word = period << u32::BITS
             | flag(SUSPENDED, outlook.calm_until.is_none())
             | flag(TIMED, times_calls || calm_until != Time::NEVER);
         // A plain store loses no success: none is counted while the tally is suspended.
@@ -216,11 +215,10 @@ mod tests {
     fn a_full_count_sends_the_next_success_to_the_machine() {
         let (summary, tally, clock) = summary(|_| {});
         let ticket = summary.admit(&clock).unwrap();
-        let most = FULL / ONE_SUCCESS;
-        tally.0.fetch_add((most - 1) * ONE_SUCCESS, Ordering::Relaxed);
+        tally.0.fetch_add(FULL - 1, Ordering::Relaxed);
 
         assert!(tally.count(ticket.period, || summary.is_timely(ticket.stopwatch, &clock)));
         assert!(!tally.count(ticket.period, || summary.is_timely(ticket.stopwatch, &clock)));
-        assert_eq!(u64::from(tally.suspend()), most);
+        assert_eq!(u64::from(tally.suspend()), FULL);
     }
 }

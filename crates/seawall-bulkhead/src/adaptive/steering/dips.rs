@@ -164,8 +164,12 @@ mod tests {
         let second = first(40.0, 300.0).further(point(round(30.0, 300.0)));
         assert_eq!(judged(second, round(20.0, 300.0), BRIEF_DIP), "58 at 303 ms");
         assert_eq!(judged(first(40.0, 300.0), round(20.0, 250.0), BRIEF_DIP), "49 at 253 ms");
-        assert_eq!(judged(first(40.0, 300.0), round(20.0, 297.0), BRIEF_DIP), "100 at 300 ms, doubling");
-        let suspicion = Dip::before_a_cut(point(Stats { held_back: 0.0, ..round(40.0, 300.0) }), 0.0);
+        assert_eq!(
+            judged(first(40.0, 300.0), round(20.0, 297.0), BRIEF_DIP),
+            "100 at 300 ms, doubling"
+        );
+        let suspicion =
+            Dip::before_a_cut(point(Stats { held_back: 0.0, ..round(40.0, 300.0) }), 0.0);
         assert_eq!(judged(suspicion, round(20.0, 250.0), BRIEF_DIP), "100 at 253 ms");
         let timing_out = Stats { timed_out: 0.2, ..round(20.0, 300.0) };
         assert_eq!(judged(second, timing_out, BRIEF_DIP), "50 at 303 ms");
