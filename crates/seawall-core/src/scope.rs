@@ -204,7 +204,7 @@ impl Scope {
 
 #[inline]
 fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
-    one.into_iter().chain(other).min()
+    if let (Some(one), Some(other)) = (one, other) { Some(one.min(other)) } else { one.or(other) }
 }
 
 impl Default for Scope {

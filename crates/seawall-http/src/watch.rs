@@ -148,7 +148,9 @@ fn read_head(headers: &HeaderMap, upload: Option<Arc<Upload>>) -> Watched {
     for (name, value) in headers {
         watched.is_grpc |=
             name == CONTENT_TYPE && value.as_bytes().starts_with(b"application/grpc");
-        watched.deadline = watched.deadline.into_iter().chain(read_timeout(name, value)).min();
+        if let Some(time) = read_timeout(name, value) {
+            watched.deadline = Some(watched.deadline.map_or(time, |other| other.min(time)));
+        }
     }
     watched
 }

@@ -106,8 +106,8 @@ impl<F> Attempt<F> {
         &self.permits.downstream
     }
 
-    pub(super) fn terms(&self) -> Terms {
-        self.terms
+    pub(super) fn terms(&self) -> &Terms {
+        &self.terms
     }
 
     pub(super) fn is_admitting(&self) -> bool {
@@ -247,5 +247,11 @@ impl<F> Attempt<F> {
 
     pub(super) fn permits(self: Pin<&mut Self>) -> &mut Permits {
         self.project().permits
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn permits_and_terms(self: Pin<&mut Self>) -> (&mut Permits, &Terms) {
+        let this = self.project();
+        (this.permits, this.terms)
     }
 }

@@ -224,7 +224,7 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
             let polled = self.poll_backoff(&attempt, cx);
             attempt.as_mut().permits().is_awaited = polled.is_pending();
             ready!(polled);
-            attempt.set(Attempt::start(attempt.downstream().clone(), attempt.terms(), None, None));
+            attempt.set(Attempt::start(attempt.downstream().clone(), *attempt.terms(), None, None));
             self.state = State::Running(Purpose::Retry);
         }
         if let State::Running(purpose) = self.state {
@@ -234,7 +234,7 @@ impl<W, P: Protocol, R> Driver<W, P, R> {
                 return polled;
             }
             if self.poll_hedge_delay(&attempt, cx).is_ready() && source.can_race() {
-                let hedge = Attempt::hedge(attempt.downstream(), attempt.terms(), source.roster());
+                let hedge = Attempt::hedge(attempt.downstream(), *attempt.terms(), source.roster());
                 self.hedge = hedge.map(Box::pin);
             }
         }

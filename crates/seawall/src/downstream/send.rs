@@ -87,6 +87,11 @@ impl<F> Sending<F> {
 pub(super) struct Stamper<'a>(&'a mut Permits, &'a Terms);
 
 impl Stamper<'_> {
+    #[cfg(feature = "http")]
+    pub(super) fn scope(&self) -> &seawall_core::Scope {
+        &self.1.scope
+    }
+
     /// The service has not taken the request.
     pub(super) fn hold_back(self) {
         self.0.has_gone_out = false;

@@ -107,6 +107,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         self.attempt.terms().scope
     }
 
+    #[inline(always)]
     pub(crate) fn poll<P: TimesOut<S::Response, S::Error>>(
         mut self: Pin<&mut Self>,
         protocol: &P,
@@ -123,6 +124,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         Poll::Ready((answer, served))
     }
 
+    #[inline(always)]
     fn judge<P: TimesOut<S::Response, S::Error>>(
         self: Pin<&mut Self>,
         protocol: &P,
@@ -140,11 +142,11 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         match verdict.outcome() {
             Outcome::Success => (result, Served::Answered),
             // A handler whose own call met the deadline may say so with any error.
-            Outcome::Failure if is_over(&terms) && !verdict.ran_out() => {
+            Outcome::Failure if is_over(&terms.scope) && !verdict.ran_out() => {
                 let result = protocol.time_out(TimedOut::new(terms.usual_time()));
                 (this.attempt.as_mut().permits().amended(protocol, result), Served::TimedOut)
             }
-            _ if is_over(&terms) => (result, Served::TimedOut),
+            _ if is_over(&terms.scope) => (result, Served::TimedOut),
             Outcome::Failure => (result, Served::Failed),
             // Not its own fault, such as a rejection from further in, but no answer all the same.
             _ if verdict.should_fall_back() || protocol.rejection(&result).is_some() => {
@@ -154,6 +156,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         }
     }
 
+    #[inline(always)]
     fn poll_stages<P: TimesOut<S::Response, S::Error>>(
         self: Pin<&mut Self>,
         protocol: &P,
@@ -162,7 +165,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
     ) -> Poll<Result<Answer<P, S, Req>, Rejected>> {
         let this = self.project();
         let (mut attempt, stage) = (this.attempt, this.stage);
-        let (terms, has_begun) = (attempt.terms(), !matches!(stage, Stage::Admitted));
+        let has_begun = !matches!(stage, Stage::Admitted);
         loop {
             *stage = match stage {
                 Stage::Admitting => {
@@ -171,7 +174,8 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     return yield_now(cx);
                 }
                 Stage::Admitted => {
-                    attempt.as_mut().permits().begin(&terms)?;
+                    let (permits, terms) = attempt.as_mut().permits_and_terms();
+                    permits.begin(terms)?;
                     Stage::Running
                 }
                 Stage::Returning(waiter, spare) => {
@@ -183,18 +187,21 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     *stage = if granted.is_ok() { Stage::Returned } else { Stage::Late };
                     return yield_now(cx);
                 }
-                Stage::Returned
-                    if attempt.as_mut().permits().is_too_late(&terms, Instant::now()) =>
-                {
-                    Stage::Late
+                Stage::Returned => {
+                    let (permits, terms) = attempt.as_mut().permits_and_terms();
+                    if permits.is_too_late(terms, Instant::now()) {
+                        Stage::Late
+                    } else {
+                        Stage::Running
+                    }
                 }
-                Stage::Returned => Stage::Running,
-                Stage::Late => return attempt.poll(protocol, cx, |_, _, _| Poll::Pending).map(Ok),
+                Stage::Late => return Self::wait_out(attempt, protocol, cx).map(Ok),
                 // Only while it is awaited does a handler run with no permit, so that its timers work.
                 Stage::Uploading if !attempt.as_mut().permits().awaits_upload(None) => {
-                    match attempt.as_mut().permits().ask_again(&terms) {
+                    let (permits, terms) = attempt.as_mut().permits_and_terms();
+                    match permits.ask_again(terms) {
                         Admission::Admitted(slot) => {
-                            attempt.permits().resume(slot);
+                            permits.resume(slot);
                             *stage = Stage::Returned;
                             return yield_now(cx);
                         }
@@ -207,12 +214,13 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                 }
                 Stage::Running | Stage::Uploading => {
                     attempt.as_mut().permits().awaits_upload(None);
-                    let polled = attempt.as_mut().poll(protocol, cx, |dispatch, cx, _| {
+                    let polled = attempt.as_mut().poll(protocol, cx, |dispatch, cx, stamper| {
+                        let scope = stamper.scope();
                         // A service that is ready only after the deadline is not called.
-                        if has_begun && dispatch.is_waiting() && is_over(&terms) {
+                        if has_begun && dispatch.is_waiting() && is_over(scope) {
                             return Poll::Pending;
                         }
-                        terms.scope.enter(|| dispatch.poll(cx, |_| {}))
+                        scope.enter(|| dispatch.poll(cx, |_| {}))
                     });
                     if polled.is_ready() {
                         return polled.map(Ok);
@@ -234,6 +242,16 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
             };
         }
     }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_out<P: TimesOut<S::Response, S::Error>>(
+        attempt: Pin<&mut Attempt<Dispatch<S, Req>>>,
+        protocol: &P,
+        cx: &mut Context<'_>,
+    ) -> Poll<Answer<P, S, Req>> {
+        attempt.poll(protocol, cx, |_, _, _| Poll::Pending)
+    }
 }
 
 #[pinned_drop]
@@ -245,8 +263,8 @@ impl<S: Service<Req>, Req> PinnedDrop for Serving<S, Req> {
     }
 }
 
-fn is_over(terms: &Terms) -> bool {
-    terms.scope.remaining() == Some(Duration::ZERO)
+fn is_over(scope: &Scope) -> bool {
+    scope.remaining() == Some(Duration::ZERO)
 }
 
 /// The task is woken after the runtime has run its other tasks, and has looked for new requests.
