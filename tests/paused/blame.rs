@@ -8,7 +8,10 @@ use futures::future::join_all;
 use futures::poll;
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use seawall::{Body, BoxError, Boxed, Bulkhead, Downstream, HttpClient, State, Trip, Window};
+use seawall::{
+    Body, BoxError, Boxed, Bulkhead, CircuitBreaker, Downstream, Health, HttpClient, Scope, State,
+    Trip, Window,
+};
 use seawall_tests::{HOUR, feed, ms, results, secs, text};
 use tokio::time::{advance, sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
@@ -198,4 +201,53 @@ async fn the_time_that_a_dependency_takes_to_begin_reading_is_its_own() {
         (results(maps.breaker()), maps.snapshot().latency.slowest_success),
         ((5, 0), Some(ms(300)))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dependency_that_drops_a_stalled_upload_is_excused_only_if_it_then_answers() {
+    for (takes, failures) in [(ms(0), 0), (HOUR, 1)] {
+        let maps = Downstream::new("maps");
+        let backend = service_fn(async |request: Request<Body>| {
+            _ = timeout(secs(1), request.into_body().collect()).await;
+            sleep(takes).await;
+            Response::builder().status(500).body(Body::empty())
+        });
+        let (_stalled, body) = feed();
+        _ = maps.layer(HttpClient::new()).layer(backend).oneshot(Request::new(body)).await;
+        assert_eq!(results(maps.breaker()), (0, failures), "{takes:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_limit_does_not_take_an_upload_for_latency() {
+    let maps = Downstream::builder("maps").bulkhead(Bulkhead::adaptive("maps")).build().unwrap();
+    for _ in 0..3 {
+        join_all((0..20).map(|_| upload(&maps, secs(2), ms(50)))).await;
+    }
+    let baseline = maps.bulkhead().snapshot().baseline.unwrap();
+    assert!((ms(50)..ms(60)).contains(&baseline), "{baseline:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_call_that_another_has_overtaken_leaves_the_health_as_it_was() {
+    let maps = known_to_take(ms(5), Downstream::new("maps")).await;
+    let health = async {
+        sleep(secs(1)).await;
+        maps.health()
+    };
+    let (.., health) = tokio::join!(call(&maps, secs(2), HOUR), call(&maps, ms(5), HOUR), health);
+    assert_eq!(health, Health::Ok);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_further_out_takes_the_callers_deadline_for_a_cancellation() {
+    let (outer, maps) = (CircuitBreaker::new("outer"), Downstream::new("maps"));
+    let call = outer.run(Boxed::new(), call_for_ever(&maps));
+    Scope::new().timeout(ms(10)).run(call).await.unwrap_err();
+    let totals = outer.snapshot().totals;
+    assert_eq!((totals.cancelled, totals.ignored, totals.failures), (1, 0, 0));
+}
+
+async fn call_for_ever(maps: &Downstream) -> Result<(), BoxError> {
+    maps.run(Boxed::new(), std::future::pending::<Result<(), BoxError>>()).await
 }

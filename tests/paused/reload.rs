@@ -225,3 +225,46 @@ fn a_pool_is_found_by_its_name_and_by_a_downstream_in_it() {
         [Some("b".into()), Some("b".into()), None]
     );
 }
+
+#[test]
+fn a_pool_that_is_left_out_keeps_its_sizes_and_one_that_names_a_partition_sets_its_floor() {
+    let (registry, _) =
+        start("pool.p = { shared = 100, partition.maps.floor = 4 }\ndownstream.maps.pool = 'p'");
+    assert_eq!(apply(&registry, "").unwrap(), [""; 0]);
+    apply(&registry, "pool.p = { shared = 100, partition.maps.floor = 7 }").unwrap();
+    assert_eq!(registry.pool("p").unwrap().snapshot().limit, 107);
+}
+
+#[test]
+fn a_pool_may_not_be_left_with_nothing_for_a_downstream_that_the_config_leaves_out() {
+    let (registry, _) = start("pool.p.shared = 100\ndownstream.maps.pool = 'p'");
+    let error = apply(&registry, "pool.p = { shared = 0, partition.other.floor = 1 }")
+        .unwrap_err()
+        .to_string();
+    assert!(error.contains("could never make a call"), "{error}");
+}
+
+#[test]
+fn a_built_in_downstream_keeps_the_bulkhead_that_it_was_given() {
+    let given = Bulkhead::new("given", 5);
+    let built_in = [Downstream::builder("maps").bulkhead(given.clone())];
+    Registry::from_config_over(&"downstream.maps.limit = 9".parse().unwrap(), built_in).unwrap();
+    assert_eq!(given.limit(), 9);
+}
+
+#[test]
+fn the_listed_config_leaves_out_what_has_no_effect() {
+    let listed = |keys| start(&format!("[downstream.maps]\n{keys}")).0.to_toml();
+    assert!(listed("").contains("window") && !listed("").contains("damped"));
+    assert!(!listed("breaker = { failure_rate = 'off', consecutive = 3 }").contains("window"));
+}
+
+#[test]
+fn turning_slow_after_off_drops_an_inherited_slow_rate() {
+    let slow = |it: seawall::CircuitBreakerBuilder| {
+        it.trip(Trip::rate(0.5, Window::calls(10)).or_slow(secs(1), 0.5))
+    };
+    let config = "downstream.maps.breaker.slow_after = 'off'".parse().unwrap();
+    let registry = Registry::from_config_over(&config, [Downstream::builder("maps").breaker(slow)]);
+    assert!(!registry.unwrap().to_toml().contains("slow_rate"));
+}

@@ -2,7 +2,8 @@
 
 use http::{Request, Response};
 use seawall::{
-    BoxError, Boxed, Downstream, DownstreamBuilder, GrpcClient, Hedge, HttpClient, Retries, Wrapped,
+    BoxError, Boxed, Downstream, DownstreamBuilder, GrpcClient, Hedge, HttpClient, Rate, Retries,
+    Wrapped,
 };
 use seawall_tests::{Backend, Do, Logs};
 use tower::{Layer, ServiceExt, service_fn};
@@ -44,14 +45,21 @@ async fn each_names_its_downstream_and_the_remedy() {
     let boxed = async |it: &Downstream| {
         drop(it.layer(Boxed::new()).layer(Backend::default()).oneshot(Do::OK).await);
     };
+    let copied = async |it: &Downstream| {
+        let layer = it.layer(Boxed::new()).replay_with(|&it: &Do| Some(it));
+        drop(layer.layer(Backend::default()).oneshot(Do::OK).await);
+    };
     let work = || Backend::default().oneshot(Do::OK);
     let run = async |it: &Downstream| drop(it.run(Boxed::new(), work()).await);
+    let costed = async |it: &Downstream| drop(it.run(Boxed::new(), work()).cost(5).await);
     let hedged = async |it: &Downstream| drop(it.call_hedged(Wrapped::new(), work).await);
 
     for (logged, remedy) in [
         (warnings(retrying(), grpc).await, "`retry_methods`"),
         (warnings(hedging(), grpc).await, "`hedge_if`"),
         (warnings(retrying(), boxed).await, "`replay_with`"),
+        (warnings(hedging(), copied).await, "`hedge_if`"),
+        (warnings(plain().rate(Rate::per_second(9)), costed).await, "has `cost_rate` set"),
         (warnings(retrying(), run).await, "`call`"),
         (warnings(plain(), named).await, "has `retry` set"),
         (warnings(plain(), hedged).await, "has `hedge` set"),

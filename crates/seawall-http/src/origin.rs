@@ -130,3 +130,14 @@ impl<S: Service<reqwest::Request>> Service<reqwest::Request> for Origin<S> {
         self.client.call(request)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_may_be_left_out_and_must_otherwise_be_a_number() {
+        let urls = ["https://eu.example", "http://[::1]:80", "http://a:", "http://a:99999"];
+        assert_eq!(urls.map(|url| Target::parse(url).is_some()), [true, true, false, false]);
+    }
+}

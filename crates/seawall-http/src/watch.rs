@@ -247,4 +247,17 @@ mod tests {
         }
         assert_eq!(deadline(&[("grpc-timeout", "1S"), ("request-timeout-ms", "20")]), Some(20_000));
     }
+
+    #[test]
+    fn only_its_content_type_makes_a_request_grpc() {
+        for (name, value, is_grpc) in [
+            ("content-type", "application/grpc+proto", true),
+            ("content-type", "application/json", false),
+            ("accept", "application/grpc", false),
+        ] {
+            let mut request = Request::builder().header(name, value).body(()).unwrap();
+            assert_eq!(crate::wire::is_grpc(request.headers()), is_grpc);
+            assert_eq!(watch(&mut request).unwrap().is_grpc, is_grpc);
+        }
+    }
 }

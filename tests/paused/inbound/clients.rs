@@ -194,3 +194,30 @@ async fn uploads_and_streams_each_have_a_bound_that_spares_other_requests() {
     assert!(text(site.get("/scope", &[("grpc-timeout", "1S")]).await.unwrap()).await.is_ok());
     assert_eq!(api.snapshot().streams_refused, 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn shadow_mode_counts_the_uploads_and_the_streams_that_it_would_have_shed() {
+    let api = Inbound::builder("api").max_uploads(1).max_streams(1).shadow(true).build().unwrap();
+    let site = site(&api);
+    let _uploads = [(); 2].map(|()| upload(&site, "/upload/0"));
+    let read = async |_| text(site.get("/events", &[]).await.unwrap()).await.unwrap().len();
+    assert_eq!(join_all((0..3).map(read)).await, [100; 3]);
+    assert_eq!(api.snapshot().shadowed, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_message_and_its_trailers_need_no_place_among_the_streams() {
+    let api = Inbound::builder("api").max_streams(1).build().unwrap();
+    let unary = async || {
+        let (feed, body) = feed();
+        feed.data("message");
+        feed.trailer("grpc-status", "0");
+        Body::new(body)
+    };
+    let events = async || Body::from_stream(stream::pending::<Result<Bytes, BoxError>>());
+    let routes = Router::new().route("/unary", get(unary)).route("/events", get(events));
+    let site = Site::with(api.layer(Axum::new()), routes);
+    let mut stream = site.get("/events", &[]).await.unwrap();
+    assert!(poll!(stream.frame()).is_pending() && api.snapshot().streams == 1);
+    assert_eq!(text(site.get("/unary", &[]).await.unwrap()).await.unwrap(), "message");
+}

@@ -165,3 +165,18 @@ async fn its_history_tells_a_failure_from_a_timeout() {
     let (_, calls) = maps.past().1.slots[0];
     assert_eq!((calls.succeeded, calls.failed, calls.timed_out), (1, 2, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_is_hurt_by_a_failure_or_by_what_would_fall_back() {
+    for (outcome, falls_back, health) in [
+        (Outcome::Failure, false, Health::Down),
+        (Outcome::Ignored, true, Health::Down),
+        (Outcome::Ignored, false, Health::Ok),
+    ] {
+        let maps = Downstream::new("maps");
+        let protocol =
+            Boxed::new().review(move |_, it| it.with_outcome(outcome).with_fallback(falls_back));
+        maps.run(protocol, Backend::default().oneshot(Do::ERR)).await.unwrap_err();
+        assert_eq!(maps.health(), health, "{outcome:?}, {falls_back}");
+    }
+}

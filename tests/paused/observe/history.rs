@@ -1,6 +1,6 @@
 //! The events that a downstream and a registry keep.
 
-use seawall::internal::Observed;
+use seawall::internal::{FleetHooks, Observed};
 use seawall::{Cooldown, Event, Fault, Override, Registry, Trip};
 use seawall_tests::Logs;
 
@@ -204,5 +204,42 @@ async fn clearing_a_fault_is_an_event_only_if_it_was_in_force() {
         maps.clear_fault();
         assert_eq!(kinds(&maps.events()), ["fault"; 2]);
         assert_eq!(maps.events()[1].detail, last);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trial_for_the_fleet_is_an_event_only_if_it_opens_the_breaker() {
+    let maps = touchy("maps");
+    maps.ask_for_trial();
+    maps.withdraw_trial();
+    assert_eq!((maps.breaker().state(), maps.events()), (seawall::State::Closed, vec![]));
+    maps.ask_for_trial();
+    call(&maps, Do::ERR).await.unwrap_err();
+    maps.set_fault(Fault::new().error(), HOUR).unwrap();
+    offer_to(&maps, secs(5), |_| Do::OK).await;
+    assert_eq!(kinds(&maps.events()), ["opened", "fault"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tripped_key_is_kept_for_its_time_from_its_last_call() {
+    for (waited, evicted) in [(9, 0), (11, 1)] {
+        let maps = Downstream::builder("maps").breaker(|it| it.trip(Trip::consecutive(1)));
+        let keyed = maps.build().unwrap().per_key(1, |&key: &u8| key).keep_tripped_for(secs(10));
+        call(&keyed.lease(0).unwrap(), Do::ERR).await.unwrap_err();
+        sleep(secs(waited)).await;
+        drop(keyed.lease(1));
+        assert_eq!(keyed.snapshot().evicted, evicted);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_registrys_observer_hears_once_of_each_attempt_whenever_its_downstream_joined() {
+    let registry = Registry::from_config(&"[downstream.old]".parse().unwrap()).unwrap();
+    let (tell, heard) = std::sync::mpsc::channel();
+    registry.observe(move |_| tell.send(()).unwrap());
+    registry.apply(&"[downstream.old]\n[downstream.new]".parse().unwrap()).unwrap();
+    for name in ["old", "new"] {
+        call(&registry.downstream(name).unwrap(), Do::OK).await.unwrap();
+        assert_eq!(heard.try_iter().count(), 1, "{name}");
     }
 }

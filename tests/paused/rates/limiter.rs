@@ -92,6 +92,16 @@ async fn nor_can_it_refill_a_keyed_downstreams() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_keyed_downstream_can_be_evicted_once_its_bucket_is_full_again() {
+    let keyed = metered(Rate::per(1, HOUR)).build().unwrap().per_key(1, |&key: &u32| key);
+    for key in 0..2 {
+        assert_eq!(endings([Sent::new().call(&keyed.lease(key).unwrap(), 0)]).await, [None]);
+        sleep(2 * HOUR).await;
+    }
+    assert_eq!((keyed.snapshot().evicted, keyed.snapshot().overflowed), (1, 0));
+}
+
 fn site() -> Router {
     let slow = get(async || sleep(secs(1)).await);
     Router::new().route("/a", get("a")).route("/b", get("b")).route("/slow", slow)

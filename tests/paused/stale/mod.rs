@@ -1,6 +1,7 @@
 //! Which HTTP answers are stored, and who may have them.
 
 mod freshness;
+mod memory;
 mod storing;
 mod urls;
 mod validation;

@@ -1,4 +1,4 @@
-//! What is stored, for whom, and within what bounds.
+//! What is stored, and for whom.
 
 use http::{HeaderName, Request, Response};
 use http_body_util::BodyExt;
@@ -268,47 +268,6 @@ async fn frames_pass_at_once_and_only_a_whole_small_body_is_stored() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_least_recently_used_answers_make_way() {
-    let (client, page) = (Client::new(layer().max_bytes(350_000)), "x".repeat(100_000));
-    for url in ["/1", "/2", "/3"] {
-        client.fetch(get(url, &[]), 200, &[], &page).await;
-    }
-    client.stored(get("/1", &[])).await.unwrap();
-    client.fetch(get("/4", &[]), 200, &[], &page).await;
-    for (url, kept) in [("/1", true), ("/2", false), ("/3", true), ("/4", true)] {
-        assert_eq!(client.stored(get(url, &[])).await.is_some(), kept, "{url}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn empty_answers_count_toward_the_bound_too() {
-    let client = Client::new(layer().max_bytes(20_000));
-    for n in 0..100 {
-        client.fetch(get(&format!("/{n}"), &[]), 200, &[], "").await;
-    }
-    assert_eq!(
-        (client.stored(get("/0", &[])).await, client.stored(get("/99", &[])).await),
-        (None, Some(String::new()))
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn answers_that_are_still_streaming_are_bounded() {
-    let (client, page) = (Client::new(layer().max_bytes(150_000)), "x".repeat(100_000));
-    let (writer, body) = feed();
-    let mut streaming =
-        client.call(get("/slow", &[]), async { answer(200, &[], body) }).await.unwrap();
-    writer.data(page.clone());
-    streaming.frame().await;
-
-    client.fetch(get("/", &[]), 200, &[], &page).await;
-    assert_eq!(client.stored(get("/", &[])).await, None);
-    drop(streaming);
-    client.fetch(get("/", &[]), 200, &[], &page).await;
-    assert_eq!(client.stored(get("/", &[])).await, Some(page));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_403_removes_the_page_even_if_it_is_judged_to_say_nothing() {
     let protocol = HttpClient::new().classify(|result| {
         result.as_ref().is_ok_and(|response| response.status() == 403).then_some(Outcome::Ignored)
@@ -395,4 +354,43 @@ async fn trailers_are_dropped_and_unknown_headers_and_directives_are_kept() {
     assert!(
         !head.headers.contains_key("etag") && body.collect().await.unwrap().trailers().is_none()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_203_is_repeated_as_a_203() {
+    let client = Client::new(layer());
+    client.fetch(get("/", &[]), 203, &[], "page").await;
+    assert_eq!(client.in_outage(get("/", &[])).await.unwrap().status(), 203);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_200_is_not_stored_if_it_is_judged_to_say_nothing_or_came_from_a_fallback() {
+    let unsure = Client::new(StaleLayer::new(
+        HttpClient::new().classify(|result| result.is_ok().then_some(Outcome::Ignored)),
+    ));
+    unsure.fetch(get("/", &[]), 200, &[], "page").await;
+    assert_eq!(unsure.stored(get("/", &[])).await, None);
+
+    let (inner, outer) = (holding(&[]).await, Client::new(layer()));
+    let from_inner = async { Ok(inner.in_outage(get("/", &[])).await.unwrap()) };
+    assert_eq!(text(outer.call(get("/", &[]), from_inner).await.unwrap()).await.unwrap(), "page");
+    assert_eq!(outer.stored(get("/", &[])).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_is_whole_at_its_declared_length_and_not_if_it_ends_before() {
+    for (declared, ends, is_stored) in [("4", false, true), ("5", true, false)] {
+        let (client, (writer, body)) = (Client::new(layer()), feed());
+        let origin = async { answer(200, &[("content-length", declared)], body) };
+        let mut response = client.call(get("/", &[]), origin).await.unwrap();
+        writer.data("page");
+        response.frame().await;
+        if ends {
+            drop(writer);
+            assert!(response.frame().await.is_none());
+        }
+        // A client's library reports a short body itself, so it is no failure here.
+        assert_eq!(client.breaker.snapshot().totals.failures, 0);
+        assert_eq!(client.stored(get("/", &[])).await.is_some(), is_stored, "{declared}");
+    }
 }

@@ -57,6 +57,8 @@ async fn different_urls_keep_their_own_pages() {
         "http://a.test/a/b?x=1%26y",
         "http://a.test/a/b?x/../x=1&y",
         "/b a.test/a",
+        "/a/b a.test:99998",
+        "/a/b a.test:99999",
         "unix://a.test/a/b",
     ];
     let client = Client::new(layer());

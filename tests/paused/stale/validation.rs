@@ -205,3 +205,23 @@ async fn a_newer_page_removes_the_old_one_though_it_is_never_read_or_finds_no_ro
     client.fetch(get("/", &[]), 200, &[], &"x".repeat(5_000)).await;
     assert_eq!(client.stored(get("/", &[])).await, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_304_renews_a_page_only_if_it_was_asked_about_that_pages_date() {
+    for (stored, asked, expected) in [
+        (&[MODIFIED][..], &[("if-modified-since", THEN)][..], Renewed),
+        (&[MODIFIED], &[("if-modified-since", BEFORE)], Kept),
+        (&[V1], &[], Kept),
+    ] {
+        assert_eq!(fate(stored, get("/", asked), 304, &[]).await, expected, "{asked:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_head_that_still_has_its_body_is_compared_by_that_bodys_length() {
+    for (body, is_kept) in [("same", true), ("longer", false)] {
+        let client = holding(&[]).await;
+        client.fetch(Request::head("/"), 200, &[], body).await;
+        assert_eq!(client.stored(get("/", &[])).await.is_some(), is_kept, "{body}");
+    }
+}

@@ -40,6 +40,7 @@ pub(super) struct Dip {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Point {
     pub(super) load: f64,
+    peak: f64,
     pub(super) latency: Latency,
     /// Whether calls were seen to wait, for a permit or for a thread.
     has_queue: bool,
@@ -53,6 +54,7 @@ impl Point {
         let loss = -(1.0 - stats.failures()).max(0.001).ln();
         Self {
             load: stats.in_flight,
+            peak: stats.peak,
             latency,
             has_queue: stats.is_binding() || stats.is_runtime_busy,
             loss,
@@ -103,6 +105,11 @@ impl Dip {
     /// Whether it has only latency to go by so far. The calls may just have become costlier.
     pub(super) fn is_on_suspicion(self) -> bool {
         self.is_first && !self.top.has_queue
+    }
+
+    /// The most calls that were in flight before it.
+    pub(super) fn peak(&self) -> f64 {
+        self.top.peak
     }
 
     pub(super) fn further(self, now: Point) -> Self {

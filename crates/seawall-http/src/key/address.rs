@@ -205,4 +205,10 @@ mod tests {
         let error = client_address().behind(["10.0.0.0/33"]).unwrap_err();
         assert_eq!((error.field(), error.value()), ("behind", r#""10.0.0.0/33""#));
     }
+
+    #[test]
+    fn a_separator_inside_quotes_splits_nothing_even_after_an_escaped_quote() {
+        let parts: Vec<_> = from_the_right(br#"a,"b,\",c",d"#, b',').collect();
+        assert_eq!(parts, [&b"d"[..], br#""b,\",c""#, b"a"]);
+    }
 }

@@ -117,4 +117,16 @@ mod tests {
         assert!(read(&[b"note=\"open, private"]).no_store);
         assert_eq!(read(&[b"stale-if-error=soon"]).stale_if_error, Some(Duration::ZERO));
     }
+
+    #[test]
+    fn a_backslash_escapes_only_one_character_and_only_inside_quotes() {
+        for text in [&br#"note="a\\", public"#[..], br#"note=\"a", public"#] {
+            assert!(read(&[text]).public);
+        }
+    }
+
+    #[test]
+    fn a_max_stale_with_no_time_sets_no_limit() {
+        assert_eq!(read(&[b"max-stale"]).max_stale, None);
+    }
 }

@@ -113,3 +113,81 @@ impl Drop for Visit {
         self.ticket.record(self.endpoint.circuit(), Outcome::Cancelled.into());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use seawall_breaker::Override;
+    use seawall_breaker::internal::Change;
+    use tokio::time::advance;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const PATIENCE: Patience = Patience { silence: SECOND, witnesses: 2 };
+
+    fn visit(endpoints: &Endpoints<()>) -> Visit {
+        Route::new(endpoints.clone()).choose(Purpose::First, None, PATIENCE).unwrap().1
+    }
+
+    /// Two endpoints, and the one that took a second to end as `slow` says. The other succeeded at once.
+    async fn unequal(slow: Outcome) -> (Endpoints<()>, Arc<Endpoint>) {
+        let endpoints = Endpoints::new([("a", ()), ("b", ())]);
+        let mut first = visit(&endpoints);
+        visit(&endpoints).end(Outcome::Success.into(), PATIENCE);
+        advance(SECOND).await;
+        first.end(slow.into(), PATIENCE);
+        (endpoints, Arc::clone(&first.endpoint))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_that_failed_is_probed_at_once_and_one_that_is_only_slow_after_twenty_turns() {
+        for (outcome, wait, passed_over) in [(Outcome::Failure, 1, 0), (Outcome::Success, 11, 39)] {
+            let (endpoints, slow) = unequal(outcome).await;
+            advance(wait * SECOND).await;
+            let goes_there = |_| {
+                let mut visit = visit(&endpoints);
+                visit.end(Outcome::Success.into(), PATIENCE);
+                Arc::ptr_eq(&visit.endpoint, &slow)
+            };
+            assert_eq!((0..100).position(goes_there), Some(passed_over), "{outcome:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_failure_keeps_an_endpoint_from_vouching_for_the_dependency() {
+        for (outcome, is_well) in [(Outcome::Success, true), (Outcome::Failure, false)] {
+            let (endpoints, slow) = unequal(outcome).await;
+            let others = |it: &_| !Arc::ptr_eq(it, &slow);
+            assert_eq!(endpoints.roster.has_well_besides(others, PATIENCE), is_well);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_waits_for_the_quota_of_an_endpoint_that_would_admit_it() {
+        let (endpoints, open) = unequal(Outcome::Success).await;
+        let wait =
+            |it: &Provider| if std::ptr::eq(it, &*open.provider) { SECOND } else { 9 * SECOND };
+        assert_eq!(endpoints.roster.least_wait(wait), SECOND);
+        open.circuit().change(Change::Override(Some((Override::Open, SECOND))));
+        assert_eq!(endpoints.roster.least_wait(wait), 9 * SECOND);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_attempt_that_was_given_up_does_not_end_an_endpoints_silence() {
+        for (verdict, is_silent) in [
+            (Some(Outcome::Success.into()), false),
+            (Some(Outcome::Failure.into()), false),
+            (Some(Outcome::Cancelled.into()), true),
+            (Some(Verdict::TIMEOUT), true),
+            (None, true),
+        ] {
+            let endpoints = Endpoints::new([("a", ())]);
+            let [mut first, second, _third] = [(); 3].map(|()| visit(&endpoints));
+            advance(SECOND).await;
+            verdict.map(|verdict| first.end(verdict, PATIENCE));
+            drop(first);
+            let (now, mut health) = (endpoints.roster.clock.now(), second.endpoint.health.lock());
+            assert_eq!((health.waiting, health.seems_sick(PATIENCE, now)), (2, is_silent));
+        }
+    }
+}

@@ -226,6 +226,9 @@ impl Controller {
                 if end == End::Answered && self.steering.end_outage() {
                     return self.begin_round(None);
                 }
+                if ticket.is_discounted {
+                    self.round.note_upload();
+                }
                 self.round.end(end, started, ticket.in_flight, self.now);
                 if self.round.is_over() && self.is_for_server {
                     self.close_without_open_calls();

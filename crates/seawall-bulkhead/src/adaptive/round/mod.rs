@@ -98,6 +98,7 @@ pub(super) struct Round {
     /// The latest start of a call that has answered, and the timeouts of later calls since any did.
     answered: Time,
     in_a_row: u32,
+    has_uploads: bool,
 }
 
 /// What a closed round says. Latency is in natural logarithms of seconds.
@@ -167,6 +168,7 @@ impl Round {
             samples: Moments::default(),
             answered: Time::ZERO,
             in_a_row: 0,
+            has_uploads: false,
         }
     }
 
@@ -211,6 +213,11 @@ impl Round {
             (self.answered, self.in_a_row) = (self.answered.max(started), 0);
             self.samples.add(in_flight as f64, now.since(started).as_secs_f64());
         }
+    }
+
+    /// A call's time has had its upload left out. The calls that are still open may be uploading too.
+    pub(super) fn note_upload(&mut self) {
+        self.has_uploads = true;
     }
 
     /// The body of a call that had answered, in this round or an earlier one, has timed out.
@@ -269,7 +276,7 @@ impl Round {
             if self.has_mostly_ended() { (self.open, 0) } else { (0, self.open) };
         let judged = self.tagged - self.withdrawn - stragglers;
         Stats {
-            latency: self.latency(stragglers, now),
+            latency: self.latency(if self.has_uploads { 0 } else { stragglers }, now),
             in_flight: self.in_flight_sum / f64::from(self.tagged.max(1)),
             peak: self.peak as f64,
             held_back: share(self.held_back, self.held_back.saturating_add(self.tagged)),

@@ -71,6 +71,9 @@ impl Steering {
             let knee = dip.knee(point, latency);
             let room = if has_timeouts(stats) { TIGHT_HEADROOM } else { tolerance_at(knee).exp() };
             self.limit = self.limit.min(knee * room);
+        } else if has_timeouts(stats) {
+            // They are no reason to turn calls away, but nor should more pile up behind them.
+            self.limit = self.limit.min(TIGHT_HEADROOM * dip.peak());
         }
         // The same calls now need more permits, if it is much slower and was never queueing.
         let is_only_slower = !dip.is_routine && dip.is_first && is_large && response <= 0.1;
@@ -173,6 +176,7 @@ mod tests {
         assert_eq!(judged(suspicion, round(20.0, 250.0), BRIEF_DIP), "100 at 253 ms");
         let timing_out = Stats { timed_out: 0.2, ..round(20.0, 300.0) };
         assert_eq!(judged(second, timing_out, BRIEF_DIP), "50 at 303 ms");
-        assert_eq!(judged(first(40.0, 300.0), timing_out, BRIEF_DIP), "100 at 303 ms");
+        let uneven = Dip::before_a_cut(point(Stats { peak: 60.0, ..round(40.0, 300.0) }), 0.0);
+        assert_eq!(judged(uneven, timing_out, BRIEF_DIP), "75 at 303 ms");
     }
 }

@@ -42,7 +42,6 @@ const UNPROVEN_CUT: f64 = 0.7;
 /// the larger share, since they often have nothing to do with load.
 const TOO_MANY_TIMEOUTS: f64 = 0.25;
 const TOO_MANY_FAILURES: f64 = 0.6;
-const SOME_TIMEOUTS: f64 = TOO_MANY_TIMEOUTS / 2.0;
 
 /// It takes two failing rounds to act, unless the first has lasted this long.
 const LONG_ROUND: Duration = Duration::from_secs(5);
@@ -198,7 +197,7 @@ impl Steering {
         if room > 0.0 {
             let factor = if self.doubling { 2.0 } else { (self.gain() * room).exp().min(2.0) };
             self.trusted = self.trusted.max(self.limit);
-            self.limit = (self.limit * factor).min(self.headroom(stats, latency)).max(self.limit);
+            self.limit = (self.limit * factor).min(headroom(stats, latency)).max(self.limit);
         } else if is_limited {
             let wanted = match self.bad_rounds {
                 0 => self.limit * (TRIM * room).exp(),
@@ -211,14 +210,6 @@ impl Steering {
             self.limit = wanted;
         }
         None
-    }
-
-    /// The most that the limit may grow to. It is always one more than was used, or a small limit
-    /// would round back to itself for ever.
-    fn headroom(&self, stats: &Stats, latency: Latency) -> f64 {
-        let is_strained =
-            stats.timed_out > SOME_TIMEOUTS + self.usual_failures || latency.queueing > QUEUEING;
-        (stats.peak * if is_strained { TIGHT_HEADROOM } else { HEADROOM }).max(stats.peak + 1.0)
     }
 
     /// Growth gathers speed, since a sudden doubling can take a dependency from idle to collapse.
@@ -255,12 +246,19 @@ fn tolerance_at(limit: f64) -> f64 {
     (1.25 + 1.2 / limit.sqrt()).ln()
 }
 
+/// The most that the limit may grow to. It is always one more than was used, or a small limit would
+/// round back to itself for ever.
+fn headroom(stats: &Stats, latency: Latency) -> f64 {
+    let is_strained = has_timeouts(stats) || latency.queueing > QUEUEING;
+    (stats.peak * if is_strained { TIGHT_HEADROOM } else { HEADROOM }).max(stats.peak + 1.0)
+}
+
 fn is_failing(stats: &Stats) -> bool {
     stats.timed_out > TOO_MANY_TIMEOUTS || stats.failures() > TOO_MANY_FAILURES
 }
 
 fn has_timeouts(stats: &Stats) -> bool {
-    stats.timed_out > SOME_TIMEOUTS
+    stats.timed_out > TOO_MANY_TIMEOUTS / 2.0
 }
 
 #[cfg(test)]

@@ -288,10 +288,10 @@ fn usual_errors_are_news_when_clearly_worse_and_are_forgotten_once_they_have_hal
 }
 
 #[test]
-fn timeouts_hold_growth_back_unless_they_are_usual_and_never_pin_a_small_limit() {
-    for (limit, usual_failures, expected) in [(8.0, 0.0, 10.0), (8.0, 0.1, 16.0), (1.0, 0.0, 2.0)] {
+fn timeouts_hold_growth_back_and_never_pin_a_small_limit() {
+    for (limit, expected) in [(8.0, 10.0), (1.0, 2.0)] {
         let known = Steering::knowing(limit, 100.0);
-        let mut steering = Steering { doubling: true, usual_failures, ..known };
+        let mut steering = Steering { doubling: true, ..known };
         steering.dips_after(Stats { timed_out: 0.2, ..round(limit, 100.0) });
         assert_eq!(steering.limit(), expected);
     }
