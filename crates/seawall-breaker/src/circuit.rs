@@ -1,12 +1,11 @@
 //! The machine made safe to share: a lock around it, a clock, and a way past both when healthy.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::Waker;
 
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{
-    Clock, Gate, Guard, Injector, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers,
-    injected, wake,
+    Clock, Gate, Guard, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers, wake,
 };
 use seawall_core::{Outcome, Reason, Rejected, Verdict};
 use tokio::time::Instant;
@@ -39,8 +38,7 @@ struct Locked {
     watchers: Watchers,
     /// Every watcher has an alarm set no later than this.
     watched_until: Time,
-    shared_log: Option<Arc<TransitionLog>>,
-    injector: Option<Weak<dyn Injector>>,
+    log: Option<Arc<TransitionLog>>,
 }
 
 impl Circuit {
@@ -63,8 +61,7 @@ impl Circuit {
                 machine,
                 watchers: Watchers::default(),
                 watched_until: Time::ZERO,
-                shared_log: None,
-                injector: None,
+                log: None,
             }),
             outbox: Outbox::new(listeners),
         }
@@ -159,21 +156,14 @@ impl Circuit {
     /// Tells the log and the listeners of the transitions that they have not heard of.
     pub fn notify(&self) {
         self.outbox.deliver(|transition| {
-            let locked = self.locked.lock();
-            let (shared, injector) = (locked.shared_log.clone(), locked.injector.clone());
-            drop(locked);
-            transition.log(self.is_shadowing(), injected(injector.as_ref()), shared.as_deref());
+            let log = self.locked.lock().log.clone();
+            transition.log(self.is_shadowing(), log.as_deref());
         });
     }
 
-    /// It is one of a downstream's keys or endpoints.
-    pub fn share_log(&self, log: &Arc<TransitionLog>) {
-        self.locked.lock().shared_log.get_or_insert_with(|| Arc::clone(log));
-    }
-
-    /// Its log says when `injector` is behind a transition.
-    pub fn set_injector(&self, injector: Weak<dyn Injector>) {
-        self.locked.lock().injector = Some(injector);
+    /// It belongs to a downstream. The first log stays.
+    pub fn log_to(&self, log: &Arc<TransitionLog>) {
+        self.locked.lock().log.get_or_insert_with(|| Arc::clone(log));
     }
 
     /// Brings the machine up to date and runs `act` on it. Then, with the lock released, tells

@@ -1,10 +1,10 @@
 //! What a breaker tells the outside about itself.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use seawall_core::internal::Throttle;
+use seawall_core::internal::{Owner, Throttle};
 
 /// Whether a breaker lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -154,16 +154,34 @@ pub struct Transition {
     pub counts: Counts,
 }
 
-/// Shared by breakers that are too many for each to be heard: one for their openings, and one for the rest.
-#[derive(Debug, Default)]
-pub struct TransitionLog([Throttle; 2]);
+/// How the breakers of a downstream log.
+#[derive(Debug)]
+pub struct TransitionLog {
+    owner: Weak<dyn Owner>,
+    /// One for their openings, and one for the rest.
+    throttles: Option<[Throttle; 2]>,
+}
+
+impl TransitionLog {
+    /// For its own, whose every change is heard.
+    pub fn for_one(owner: Weak<dyn Owner>) -> Arc<Self> {
+        Arc::new(Self { owner, throttles: None })
+    }
+
+    /// For those of its keys or its endpoints, which are too many for each to be heard.
+    pub fn for_many(owner: Weak<dyn Owner>) -> Arc<Self> {
+        Arc::new(Self { owner, throttles: Some(Default::default()) })
+    }
+}
 
 impl Transition {
-    pub(crate) fn log(&self, shadow: bool, injected: Option<bool>, shared: Option<&TransitionLog>) {
+    pub(crate) fn log(&self, shadow: bool, log: Option<&TransitionLog>) {
         let shadow = shadow.then_some(true);
         let Self { name, from, to, cause, counts } = self;
         let Counts { calls, failures, slow, consecutive } = *counts;
-        let passed = shared.map(|TransitionLog(logs)| logs[usize::from(*to != State::Open)].pass());
+        let injected = log.and_then(|log| log.owner.upgrade()?.injected());
+        let throttles = log.and_then(|log| log.throttles.as_ref());
+        let passed = throttles.map(|it| it[usize::from(*to != State::Open)].pass());
         let unlogged = passed.flatten();
         if passed == Some(None) {
             tracing::debug!(?name, %from, %to, %cause, shadow, injected, "circuit breaker changed state");

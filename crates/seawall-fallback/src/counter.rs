@@ -2,7 +2,7 @@ use std::sync::{Arc, Weak};
 
 use seawall_core::FailureKind;
 use seawall_core::internal::sync::Counter;
-use seawall_core::internal::{Injector, Throttle, error_text, injected};
+use seawall_core::internal::{Owner, Throttle, error_text};
 
 /// Counts what a fallback did. Clones share the counts.
 #[derive(Clone, Debug, Default)]
@@ -12,42 +12,47 @@ pub struct FallbackCounter(Arc<Counts>);
 struct Counts {
     answered: Counter,
     unanswered: Counter,
-    /// That of the downstream whose fallbacks it counts.
-    name: Option<Arc<str>>,
-    injector: Option<Weak<dyn Injector>>,
+    /// The downstream whose fallbacks it counts.
+    owner: Option<Weak<dyn Owner>>,
     log: Throttle,
     failure_log: Throttle,
 }
 
 impl FallbackCounter {
     #[doc(hidden)]
-    pub fn named(name: Arc<str>, injector: Weak<dyn Injector>) -> Self {
-        Self(Arc::new(Counts { name: Some(name), injector: Some(injector), ..Counts::default() }))
+    pub fn of(owner: Weak<dyn Owner>) -> Self {
+        Self(Arc::new(Counts { owner: Some(owner), ..Counts::default() }))
+    }
+
+    fn owner(&self) -> Option<Arc<dyn Owner>> {
+        self.0.owner.as_ref()?.upgrade()
     }
 
     /// Without a name of its own, it goes by whoever rejected the call.
     pub(crate) fn log_fallback(&self, kind: &FailureKind, failure: impl Fn() -> String) {
         let rejecter = if let FailureKind::Rejected(it) = kind { Some(it.name()) } else { None };
-        let downstream = self.0.name.as_deref().or(rejecter);
+        let owner = self.owner();
+        let downstream = owner.as_deref().and_then(Owner::name).or(rejecter);
         seawall_core::__log_throttled!(
             self.0.log,
             info,
             downstream,
             failure = ?error_text(failure()),
-            injected = injected(self.0.injector.as_ref()),
+            injected = owner.as_deref().and_then(Owner::injected),
             "falling back"
         );
     }
 
     pub(crate) fn log_failure(&self, failure: &str, fallback: &str) {
-        let (log, downstream) = (&self.0.failure_log, self.0.name.as_deref());
+        let (log, owner) = (&self.0.failure_log, self.owner());
+        let downstream = owner.as_deref().and_then(Owner::name);
         seawall_core::__log_throttled!(
             log,
             warn,
             downstream,
             failure = ?error_text(failure),
             fallback = ?error_text(fallback),
-            injected = injected(self.0.injector.as_ref()),
+            injected = owner.as_deref().and_then(Owner::injected),
             "a call failed, and so did its fallback"
         );
     }

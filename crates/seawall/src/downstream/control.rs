@@ -219,13 +219,10 @@ impl Downstream {
             breaker,
             bulkhead,
             latencies,
-            (
-                Arc::clone(&self.0.journal),
-                FallbackCounter::named(Arc::clone(&self.0.name), self.0.journal.injector()),
-            ),
+            (Arc::clone(&self.0.journal), FallbackCounter::of(self.0.journal.as_owner())),
         ));
 
-        made.circuit().share_log(self.0.journal.pages().key_log.get_or_init(Arc::default));
+        made.circuit().log_to(self.0.journal.key_log());
         let inherited = [
             Some(Update::Rates(rates)),
             shadow.then_some(Update::Shadow(true)),

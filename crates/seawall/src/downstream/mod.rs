@@ -145,7 +145,6 @@ impl Parts {
         latencies: Latencies,
         (journal, fallbacks): (Arc<Journal>, FallbackCounter),
     ) -> Self {
-        Circuit::of(&breaker).set_injector(journal.injector());
         let scribe = Arc::clone(&journal);
         breaker.on_transition(move |transition| scribe.note_transition(transition));
         Self {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_breaker::State;
+use seawall_breaker::internal::TransitionLog;
 use seawall_core::ConfigError;
 use seawall_core::internal::Listener;
 
@@ -58,6 +59,8 @@ impl Downstream {
     pub fn set_fault(&self, fault: Fault, time: Duration) -> Result<(), ConfigError> {
         let allowed = "a whole downstream, since a fault strikes all of its keys";
         ConfigError::require(!self.is_key(), "downstream", self.name(), allowed)?;
+        // Only now, so that a downstream that never has a fault keeps no room for it.
+        self.0.circuit().log_to(&TransitionLog::for_one(self.0.journal.as_owner()));
         let fault = self.0.journal.faults().set(fault, time)?;
         tracing::warn!(downstream = ?self.name(), %fault, "fault set");
         self.0.journal.note(EventKind::Fault, format_args!("injecting {fault}"));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use seawall_core::internal::{Alarm, DelayedBy, Injector, Time};
+use seawall_core::internal::{Alarm, DelayedBy, Owner, Time};
 use seawall_core::{Outcome, TimedOut, Verdict};
 use tracing::field::Empty;
 use tracing::{Level, Span};
@@ -125,8 +125,7 @@ impl Permits {
                 Purpose::Hedge => (&journal.pages().hedge_log, "hedging a call"),
                 _ => (&journal.pages().retry_log, "retrying a call"),
             };
-            let (endpoint, injected) =
-                (endpoint.map(|it| &**it), journal.is_to_blame().then_some(true));
+            let (endpoint, injected) = (endpoint.map(|it| &**it), journal.injected());
             seawall_core::__log_throttled!(
                 log,
                 info,

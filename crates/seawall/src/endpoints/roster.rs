@@ -106,12 +106,9 @@ impl Roster {
             rng: fastrand::Rng::new(),
             candidates,
         };
-        Self {
-            clock: Clock::start(),
-            list: Mutex::new(list),
-            log: Arc::default(),
-            journals: Arc::default(),
-        }
+        let journals = Arc::default();
+        let log = TransitionLog::for_many(Arc::<Journals>::downgrade(&journals));
+        Self { clock: Clock::start(), list: Mutex::new(list), log, journals }
     }
 
     /// Returns where the members were that these have replaced.
@@ -124,8 +121,7 @@ impl Roster {
             let endpoint = known.get(&**name).map(|&it| Arc::clone(it)).unwrap_or_else(|| {
                 let name: Arc<str> = name.as_str().into();
                 let breaker = rules.build(Arc::clone(&name), CircuitBreaker::builder(""));
-                Circuit::of(&breaker).share_log(&self.log);
-                Circuit::of(&breaker).set_injector(Arc::<Journals>::downgrade(&self.journals));
+                Circuit::of(&breaker).log_to(&self.log);
                 breaker.on_transition(self.scribe());
                 let (provider, attempts, failures) = Default::default();
                 Arc::new(Endpoint {

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
-use seawall_core::internal::Injector;
+use seawall_breaker::internal::TransitionLog;
+use seawall_core::internal::Owner;
 
 use super::{Event, EventKind, Journal};
 use crate::fault::Faults;
@@ -24,13 +25,22 @@ impl Journal {
         }
     }
 
-    pub(crate) fn injector(self: &Arc<Self>) -> Weak<dyn Injector> {
+    pub(crate) fn as_owner(self: &Arc<Self>) -> Weak<dyn Owner> {
         Arc::<Self>::downgrade(self)
+    }
+
+    pub(crate) fn key_log(self: &Arc<Self>) -> &Arc<TransitionLog> {
+        self.pages().key_log.get_or_init(|| TransitionLog::for_many(self.as_owner()))
     }
 }
 
-impl Injector for Journal {
-    fn is_to_blame(&self) -> bool {
-        self.faults.snapshot().is_some() || self.recent_error().is_some_and(|it| it.is_injected)
+impl Owner for Journal {
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
+    fn injected(&self) -> Option<bool> {
+        let is_in_force = self.faults.snapshot().is_some();
+        (is_in_force || self.recent_error().is_some_and(|it| it.is_injected)).then_some(true)
     }
 }

@@ -61,7 +61,7 @@ pub(crate) struct Pages {
     last_error: Mutex<Option<LastError>>,
     listeners: Mutex<Arc<[Listener<Observation>]>>,
     /// For the breakers of its keys.
-    pub(crate) key_log: OnceLock<Arc<TransitionLog>>,
+    key_log: OnceLock<Arc<TransitionLog>>,
     failure_log: Throttle,
     pub(crate) retry_log: Throttle,
     pub(crate) hedge_log: Throttle,
@@ -129,7 +129,7 @@ pub struct Past {
 impl Journal {
     pub(crate) fn new(name: Arc<str>, clock: Clock) -> Arc<Self> {
         Arc::new_cyclic(|journal: &Weak<Self>| {
-            let fallbacks = FallbackCounter::named(Arc::clone(&name), journal.clone());
+            let fallbacks = FallbackCounter::of(journal.clone());
             let (warned, faults, has_listeners, pages) = Default::default();
             Self { name, clock, fallbacks, warned, faults, has_listeners, pages }
         })

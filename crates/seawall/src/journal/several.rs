@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use seawall_core::internal::Injector;
+use seawall_core::internal::Owner;
 use seawall_core::internal::sync::Mutex;
 
 use super::Journal;
@@ -22,8 +22,12 @@ impl Journals {
     }
 }
 
-impl Injector for Journals {
-    fn is_to_blame(&self) -> bool {
-        self.all().iter().any(|journal| journal.is_to_blame())
+impl Owner for Journals {
+    fn name(&self) -> Option<&str> {
+        None
+    }
+
+    fn injected(&self) -> Option<bool> {
+        self.all().iter().find_map(|journal| journal.injected())
     }
 }
