@@ -2,6 +2,8 @@
 
 use std::convert::Infallible;
 use std::future::ready;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use http::Response;
 use http_body::Body as _;
@@ -287,6 +289,35 @@ async fn whole_body_lets_a_stalled_or_broken_body_fall_back() {
         }
         assert_eq!(text(whole(100, body).await).await.unwrap(), "fallback");
         assert!(writer.is_closed());
+    }
+}
+
+/// A body that says how long it is.
+struct Declared(Body, u64);
+
+impl http_body::Body for Declared {
+    type Data = bytes::Bytes;
+    type Error = seawall::BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<http_body::Frame<Self::Data>, Self::Error>>> {
+        Pin::new(&mut self.0).poll_frame(cx)
+    }
+
+    fn size_hint(&self) -> http_body::SizeHint {
+        http_body::SizeHint::with_exact(self.1)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn whole_body_waits_only_for_a_body_whose_declared_length_fits() {
+    for (len, falls_back) in [(99, true), (100, true), (101, false)] {
+        let (writer, body) = feed();
+        writer.fail();
+        let response = whole(100, Body::new(Declared(body, len))).await;
+        assert_eq!(text(response).await.is_ok(), falls_back, "{len}");
     }
 }
 

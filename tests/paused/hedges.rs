@@ -231,3 +231,21 @@ async fn a_call_is_not_hedged_once_the_breaker_has_opened() {
     let (result, ()) = tokio::join!(race(&search, &script), opens);
     assert_eq!((result, search.totals().rejected()), ((Some(1), 1, secs(1)), 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_loser_is_dropped_and_gives_up_its_permit_before_the_calls_future_is() {
+    let hedge = Hedge::new().after(ms(10)).extra_load(1.0);
+    let maps = Downstream::builder("maps").hedge(hedge).build().unwrap();
+    let (held, mut takes) = (Arc::new(()), [HOUR, ms(1)].into_iter());
+    let attempt = || {
+        let (held, takes) = (Arc::clone(&held), takes.next().unwrap());
+        async move {
+            sleep(takes).await;
+            drop(held);
+            Ok::<_, BoxError>(())
+        }
+    };
+    let mut call = std::pin::pin!(maps.call_hedged(Boxed::new(), attempt));
+    call.as_mut().await.unwrap();
+    assert_eq!((Arc::strong_count(&held), maps.snapshot().bulkhead.in_flight), (1, 0));
+}

@@ -268,3 +268,12 @@ fn turning_slow_after_off_drops_an_inherited_slow_rate() {
     let registry = Registry::from_config_over(&config, [Downstream::builder("maps").breaker(slow)]);
     assert!(!registry.unwrap().to_toml().contains("slow_rate"));
 }
+
+#[test]
+fn a_queue_that_nobody_can_wait_in_is_listed_as_none() {
+    for (length, wait) in [(0, secs(1)), (5, secs(0))] {
+        let registry = Registry::new();
+        join(&registry, Downstream::builder("maps").queue(length, wait));
+        assert!(registry.to_toml().contains("queue = false"), "{}", registry.to_toml());
+    }
+}

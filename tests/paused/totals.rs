@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use axum::Router;
 use http::Request;
-use seawall::{Body, Cooldown, Downstream, Keyed, Outcome, Registry, Trip};
+use seawall::{Body, BoxError, Boxed, Cooldown, Downstream, Keyed, Outcome, Registry, Trip};
 use seawall_admin::Admin;
 use seawall_tests::{HOUR, record, secs, text};
 use tower::ServiceExt;
@@ -141,4 +141,16 @@ fn totals_never_fall_while_other_threads_evict_keys() {
         }
     });
     assert_eq!(hosts.totals().successes, 10_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_totals_of_an_evicted_key_include_those_of_its_own_keys() {
+    let maps = Downstream::new("maps");
+    let tenants = maps.per_key(1, |&key: &u8| key);
+    for tenant in 0..20 {
+        let users = tenants.lease(tenant).unwrap().per_key(1, |&key: &u8| key);
+        let work = async { Ok::<_, BoxError>(()) };
+        users.lease(0).unwrap().run(Boxed::new(), work).await.unwrap();
+    }
+    assert_eq!(maps.totals().successes, 20);
 }

@@ -221,4 +221,10 @@ mod tests {
         assert!(!tally.count(ticket.period, || summary.is_timely(ticket.stopwatch, &clock)));
         assert_eq!(u64::from(tally.suspend()), FULL);
     }
+
+    #[test]
+    fn a_success_needs_no_lock_only_in_its_own_period() {
+        let (_, tally, _) = summary(|it| it.period = 7);
+        assert_eq!([6, 7, 8].map(|period| tally.count(period, || true)), [false, true, false]);
+    }
 }

@@ -1,9 +1,13 @@
 //! Requests that wait for their clients.
 
+use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
+use axum::extract::Path;
 use axum::response::Response;
 use axum::routing::{get, post};
 use futures::future::join_all;
@@ -12,7 +16,8 @@ use futures::stream::{self, StreamExt};
 use http::Request;
 use http::request::Builder;
 use http_body_util::BodyExt;
-use seawall::{Axum, BoxError, Inbound};
+use seawall::internal::Observed;
+use seawall::{Axum, BoxError, Downstream, FallbackLayer, Inbound, Priority};
 use seawall_tests::{Feed, HOUR, feed, ms, secs, text};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
@@ -220,4 +225,62 @@ async fn one_message_and_its_trailers_need_no_place_among_the_streams() {
     let mut stream = site.get("/events", &[]).await.unwrap();
     assert!(poll!(stream.frame()).is_pending() && api.snapshot().streams == 1);
     assert_eq!(text(site.get("/unary", &[]).await.unwrap()).await.unwrap(), "message");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_upload_gets_its_408_and_no_fallback() {
+    let maps = Downstream::builder("maps").timeout(secs(1)).build().unwrap();
+    let router = Router::new()
+        .route("/", post(async |_: Bytes| "saved"))
+        .layer(maps.layer(Axum::new()))
+        .layer(FallbackLayer::new(Axum::new(), async |_| Ok::<_, Infallible>("fallback")));
+    let (_stalled, body) = feed();
+    let response = router.oneshot(Request::post("/").body(Body::new(body)).unwrap()).await;
+    assert_eq!(response.unwrap().status(), 408);
+}
+
+/// A body of a known length, whose one frame says the priority that it is read at.
+struct Ranked(u64);
+
+impl http_body::Body for Ranked {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<http_body::Frame<Bytes>, BoxError>>> {
+        let priority = Priority::current().to_string();
+        Poll::Ready(Some(Ok(http_body::Frame::data(priority.into()))))
+    }
+
+    fn size_hint(&self) -> http_body::SizeHint {
+        http_body::SizeHint::with_exact(self.0)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_keeps_its_priority_however_small_and_a_large_one_can_be_a_stream() {
+    let api = Inbound::new("api");
+    let sized = async |Path(len)| Body::new(Ranked(len));
+    let layer = api.layer(Axum::new()).trust_priority();
+    let site = Site::with(layer, Router::new().route("/sized/{len}", get(sized)));
+    for (path, priority, streams) in
+        [("/sized/9", "low", 1), ("/sized/999999999", "normal", 1), ("/sized/9", "normal", 0)]
+    {
+        let mut response = site.get(path, &[("request-priority", priority)]).await.unwrap();
+        for _ in 0..2 {
+            let frame = response.frame().await.unwrap().unwrap();
+            assert_eq!(frame.into_data().unwrap(), priority);
+        }
+        assert_eq!(api.snapshot().streams, streams, "{path} at {priority}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inbounds_requests_are_in_its_histogram() {
+    let api = Inbound::new("api");
+    let before = format!("{:?}", api.histograms());
+    assert_eq!(ending(site(&api).get("/sleep/5", &[])).await, "200");
+    assert_ne!(format!("{:?}", api.histograms()), before);
 }

@@ -1,6 +1,6 @@
 //! Health follows what callers get, and not the breaker.
 
-use seawall::internal::Observed;
+use seawall::internal::{FleetHooks, Observed};
 use seawall::{Bulkhead, Cooldown, Health, Outcome, Override, Retries, State};
 use seawall_tests::record;
 
@@ -179,4 +179,11 @@ async fn a_caller_is_hurt_by_a_failure_or_by_what_would_fall_back() {
         maps.run(protocol, Backend::default().oneshot(Do::ERR)).await.unwrap_err();
         assert_eq!(maps.health(), health, "{outcome:?}, {falls_back}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trial_that_the_fleet_asks_for_is_no_sign_of_ill_health() {
+    let asked = Downstream::new("maps");
+    asked.ask_for_trial();
+    assert_eq!((asked.breaker().state(), asked.health()), (State::HalfOpen, Health::Ok));
 }

@@ -357,9 +357,10 @@ async fn trailers_are_dropped_and_unknown_headers_and_directives_are_kept() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_203_is_repeated_as_a_203() {
+async fn a_203_is_repeated_as_a_203_even_after_a_304() {
     let client = Client::new(layer());
     client.fetch(get("/", &[]), 203, &[], "page").await;
+    client.fetch(get("/", &[]), 304, &[], "").await;
     assert_eq!(client.in_outage(get("/", &[])).await.unwrap().status(), 203);
 }
 
@@ -393,4 +394,23 @@ async fn a_body_is_whole_at_its_declared_length_and_not_if_it_ends_before() {
         assert_eq!(client.breaker.snapshot().totals.failures, 0);
         assert_eq!(client.stored(get("/", &[])).await.is_some(), is_stored, "{declared}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_get_with_a_body_is_not_answered_under_reqwest_either() {
+    let (layer, url) = (StaleLayer::new(seawall::Reqwest::new()), "http://a.test/search");
+    let ask = async |status: u16, body: Option<&'static str>| {
+        let mut request = reqwest::Request::new(http::Method::GET, url.parse().unwrap());
+        *request.body_mut() = body.map(Into::into);
+        let origin = move |_| async move {
+            Response::builder().status(status).body("all").map(reqwest::Response::from)
+        };
+        let service = ServiceBuilder::new().layer(layer.clone()).service_fn(origin);
+        let response = service.oneshot(request).await.unwrap();
+        let status = response.status().as_u16();
+        response.text().await.unwrap();
+        status
+    };
+    assert_eq!([ask(200, None).await, ask(503, Some("")).await], [200, 200]);
+    assert_eq!(ask(503, Some("harbour")).await, 503);
 }

@@ -160,6 +160,7 @@ fn callers_who_give_up_on_a_full_server_have_timed_out() {
         (controller(), 1, 25, 40),
     ] {
         play(&mut controller, (0, 10), Outcome::Success);
+        controller.counted_down();
         controller.hold_back(held_back);
         play(&mut controller, (10, 10 + waited), Outcome::Cancelled);
         assert_eq!(controller.limit(0), limit, "{held_back} held back, and {waited} ms");
@@ -238,5 +239,20 @@ fn a_row_of_timeouts_halves_a_clients_limit_before_the_round_is_over() {
             controller.record(ticket, Verdict::TIMEOUT, false);
         }
         assert_eq!(controller.limit(0), limit);
+    }
+}
+
+#[test]
+fn a_routine_dip_begins_on_time_unless_a_servers_limit_is_still_climbing() {
+    for (mut controller, max, dips) in
+        [(controller(), 1_000, true), (server(), 1_000, false), (server(), 20, true)]
+    {
+        controller.set_bounds(Bounds { max, ..Bounds::default() });
+        controller.hold_back(10);
+        play(&mut controller, (0, 20), Outcome::Success);
+        controller.advance(at(1_999), || false);
+        assert!(controller.dip.is_none());
+        controller.advance(at(2_001), || false);
+        assert_eq!(controller.dip.is_some(), dips, "{max}");
     }
 }

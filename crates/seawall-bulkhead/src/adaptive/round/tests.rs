@@ -195,3 +195,13 @@ fn errors_make_no_row_and_nor_do_timeouts_that_a_success_has_followed_or_overtak
     assert!(!collapses(1, 1.0, timeouts(1..6).chain(answer(0)).chain(timeouts(6..11))));
     assert!(!collapses(1, 1.0, (0..20).map(|call| (call, End::Failed))));
 }
+
+#[test]
+fn stragglers_do_not_count_towards_the_latency_if_they_may_be_uploading() {
+    for (has_uploads, samples) in [(false, 40.0), (true, 37.0)] {
+        let mut round = tagged();
+        end(&mut round, 37, End::Answered);
+        has_uploads.then(|| round.note_upload());
+        assert_eq!(round.stats(at(BEGAN + 9_000)).latency.unwrap().samples, samples);
+    }
+}
