@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use seawall_core::internal::sync::Mutex;
-use seawall_core::internal::{Issuer, Ticket};
+use seawall_core::internal::{Issuer, Stopwatch, Ticket};
 use seawall_core::{Priority, Rejected, Scope};
 use tokio::time::Instant;
 
@@ -144,6 +144,14 @@ impl Client {
     pub fn start(&self, slot: Slot, ticket: &mut Ticket) {
         if slot == Slot::Permit {
             self.bulkhead.0.start(ticket);
+        }
+    }
+
+    /// Leaves `time` out of a call's latency, because it was not the dependency's.
+    pub fn discount(&self, ticket: &mut Ticket, time: Duration) {
+        if let Stopwatch::Running(_) = ticket.stopwatch {
+            ticket.stopwatch.discount(time);
+            self.bulkhead.0.adapt(|controller| controller.note_upload());
         }
     }
 

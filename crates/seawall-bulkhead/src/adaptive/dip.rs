@@ -15,7 +15,7 @@ const ROUTINE_STEP: f64 = 0.8;
 const STEP: f64 = 0.6;
 
 /// A dip leaves room for this many calls a second. With fewer, measuring would starve calls for long.
-const LEAST_RATE: f64 = 6.0;
+pub(super) const LEAST_RATE: f64 = 6.0;
 
 /// Latency has risen if it is this much higher, beyond chance.
 const RISEN: f64 = 0.2;

@@ -32,7 +32,6 @@ pub struct Ticket {
     /// The calls in flight as this one began, if the issuer learns from its load.
     pub in_flight: usize,
     pub stopwatch: Stopwatch,
-    pub is_discounted: bool,
     /// Whether the issuer wants to hear of its head, even with no stopwatch running.
     pub awaits_head: bool,
     /// Whether the issuer keeps this call on a list.
@@ -48,18 +47,10 @@ impl Ticket {
         serial: 0,
         in_flight: 0,
         stopwatch: Stopwatch::Off,
-        is_discounted: false,
         awaits_head: false,
         listed: false,
         judged: true,
     };
-
-    /// Has its stopwatch leave out `time`, which was not the dependency's.
-    pub fn discount(&mut self, time: Duration) {
-        if let Stopwatch::Running(start) = &mut self.stopwatch {
-            (*start, self.is_discounted) = (*start + time, true);
-        }
-    }
 
     /// Tells `issuer` of a good head, if it wants to know.
     #[inline]
@@ -96,6 +87,13 @@ impl Stopwatch {
             Self::Off => Duration::ZERO,
             Self::Running(start) => now.since(start),
             Self::Stopped(reading) => reading.since(Time::ZERO),
+        }
+    }
+
+    /// Leaves out `time`, which was not the dependency's.
+    pub fn discount(&mut self, time: Duration) {
+        if let Self::Running(start) = self {
+            *start = *start + time;
         }
     }
 

@@ -208,10 +208,10 @@ impl Permits {
         self.took = elapsed;
         let lost = sent.answered(elapsed, self.request.as_ref());
         if !lost.is_zero() {
-            self.breaker.discount(lost);
+            self.breaker.stopwatch.discount(lost);
             // A server holds no permit during an upload, and a pause of its process is its queue.
             if !self.downstream.0.bulkhead.is_for_server() {
-                self.bulkhead.discount(lost);
+                self.downstream.0.bulkhead.discount(&mut self.bulkhead, lost);
             }
         }
     }

@@ -114,6 +114,10 @@ impl Controller {
         self.round.note_busy_runtime(self.now);
     }
 
+    pub(crate) fn note_upload(&mut self) {
+        self.round.note_upload();
+    }
+
     /// Whether the limit doubles with each round, and has room to.
     fn is_climbing(&self) -> bool {
         self.dip.is_none() && self.steering.is_doubling() && self.limit(0) < self.bounds().max
@@ -225,9 +229,6 @@ impl Controller {
                 }
                 if end == End::Answered && self.steering.end_outage() {
                     return self.begin_round(None);
-                }
-                if ticket.is_discounted {
-                    self.round.note_upload();
                 }
                 self.round.end(end, started, ticket.in_flight, self.now);
                 if self.round.is_over() && self.is_for_server {

@@ -7,7 +7,7 @@ mod dips;
 use std::time::Duration;
 
 use super::baseline::Baseline;
-use super::dip::{Dip, Point};
+use super::dip::{Dip, LEAST_RATE, Point};
 use super::round::{Latency, SURE, Stats};
 use crate::adaptive::Bounds;
 
@@ -186,7 +186,9 @@ impl Steering {
             // Quick errors keep few calls in flight, and a dip from so few would starve the rest.
             let shows_load = stats.is_binding() || has_timeouts(stats);
             let is_sure = self.bad_rounds > 1 || (shows_load && lasted > LONG_ROUND);
-            return is_sure.then(|| Dip::before_a_cut(point, 1.0));
+            // Nor are errors alone worth a dip that would last a minute.
+            let is_brisk = f64::from(stats.calls) / LEAST_RATE >= lasted.as_secs_f64();
+            return (is_sure && (shows_load || is_brisk)).then(|| Dip::before_a_cut(point, 1.0));
         }
         let (calm, room) = (tolerance / 3.0, tolerance - excess);
         self.calm_rounds = if excess < calm { self.calm_rounds + 1 } else { 0 };

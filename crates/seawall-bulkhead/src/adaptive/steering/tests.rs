@@ -330,3 +330,12 @@ fn a_dependency_that_comes_back_from_errors_slower_at_any_load_needs_no_dip() {
         assert_near((steering.baseline().unwrap().as_secs_f64() * 1e3).round(), expected.into());
     }
 }
+
+#[test]
+fn errors_alone_are_no_reason_to_dip_where_calls_are_few() {
+    for (calls, held_back, dips) in [(60, 0.0, true), (59, 0.0, false), (59, 0.5, true)] {
+        let mut steering = Steering { bad_rounds: 1, ..Steering::knowing(100.0, 100.0) };
+        let stats = Stats { failed: 0.9, held_back, calls, ..round(10.0, 100.0) };
+        assert_eq!(steering.dips_after(stats), dips, "{calls} calls in 10 s");
+    }
+}
