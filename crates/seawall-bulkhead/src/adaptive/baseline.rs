@@ -24,6 +24,9 @@ const RISE: f64 = 0.3;
 /// other instances keep full. Such dips raise it to what the first of them saw, or by this much in all.
 const PRESUMED_RISE: f64 = 0.4;
 
+/// Each further one adds this. Otherwise a dependency that slows twice would be starved for good.
+const CREEP: f64 = 0.05;
+
 /// Latency has not responded when less than this share of the fall in load shows in it.
 const NO_RESPONSE: f64 = 0.15;
 
@@ -89,7 +92,8 @@ impl Baseline {
         let most = if response > STILL_QUEUED || is_close {
             before + RISE
         } else if response < NO_RESPONSE {
-            *self.ceiling.get_or_insert(latency.level.max(before + PRESUMED_RISE))
+            let first = latency.level.max(before + PRESUMED_RISE);
+            *self.ceiling.insert(self.ceiling.map_or(first, |ceiling| ceiling + CREEP))
         } else {
             before
         };
@@ -155,9 +159,9 @@ mod tests {
 
     #[test]
     fn dips_with_no_response_raise_it_to_what_the_first_saw_or_by_a_fixed_amount() {
-        assert_near(presumed(2.0, |_| {}), 1.0);
-        assert_near(presumed(1.1, |_| {}), PRESUMED_RISE);
-        assert_near(presumed(2.0, |it| it.observe(latency(2.0, 0.0), true)), 1.0);
+        assert_near(presumed(2.0, |_| {}), 1.0 + CREEP);
+        assert_near(presumed(1.1, |_| {}), PRESUMED_RISE + CREEP);
+        assert_near(presumed(2.0, |it| it.observe(latency(2.0, 0.0), true)), 1.0 + CREEP);
     }
 
     #[test]

@@ -175,16 +175,16 @@ fn it_dips_by_routine_only_while_it_is_shedding_and_settled() {
 }
 
 #[test]
-fn a_queue_that_others_keep_full_raises_the_baseline_only_so_far() {
+fn a_queue_that_others_keep_full_raises_the_baseline_so_far_and_then_slowly() {
     let mut steering = settled();
-    for _ in 0..100 {
+    for _ in 0..10 {
         let millis = 1.35e3 * steering.baseline().unwrap().as_secs_f64();
         play(&mut steering, 1, |load| round(load, millis));
         let dip = steering.routine_dip().unwrap();
         let stats = round(dip.limit, millis);
         assert!(steering.judge_dip(dip, &stats, stats.latency.unwrap(), Duration::MAX).is_none());
     }
-    assert!((140..160).contains(&steering.baseline().unwrap().as_millis()));
+    assert!((225..245).contains(&steering.baseline().unwrap().as_millis()));
 }
 
 impl Steering {
