@@ -1,7 +1,9 @@
 //! Lowering the load for a moment, to see what the dependency does without a queue.
 
+use std::time::Duration;
+
 use super::baseline::CHANCE;
-use super::round::{Latency, SURE, Stats};
+use super::round::{FEWEST_CALLS, Latency, SURE, Stats};
 
 /// There is a queue while the [response](Dip::response) is above this.
 pub(super) const STILL_QUEUED: f64 = 0.45;
@@ -16,6 +18,12 @@ const STEP: f64 = 0.6;
 
 /// A dip leaves room for this many calls a second. With fewer, measuring would starve calls for long.
 pub(super) const LEAST_RATE: f64 = 6.0;
+
+/// A step that lasts this long does real harm. It eases off, and must show more to earn another.
+const LONG_STEP: Duration = Duration::from_secs(10);
+
+/// What it must show besides, in standard errors.
+const LONG_STEP_DOUBT: f64 = 0.7;
 
 /// Latency has risen if it is this much higher, beyond chance.
 const RISEN: f64 = 0.2;
@@ -102,6 +110,16 @@ impl Dip {
         }
     }
 
+    /// The limit once this step has `lasted` so long. One with too few permits to get its calls in one
+    /// go doubles with each [`LONG_STEP`], until it is back at the load that it began from.
+    pub(super) fn eased(&self, lasted: Duration) -> f64 {
+        let steps = lasted.div_duration_f64(LONG_STEP).floor();
+        if steps == 0.0 || self.limit >= f64::from(FEWEST_CALLS) {
+            return self.limit;
+        }
+        (self.limit.max(1.0) * steps.exp2()).min(self.before.load)
+    }
+
     /// Whether it has only latency to go by so far. The calls may just have become costlier.
     pub(super) fn is_on_suspicion(self) -> bool {
         self.is_first && !self.top.has_queue
@@ -140,7 +158,17 @@ impl Dip {
     pub(super) fn response(&self, now: Point) -> f64 {
         let (fall, noise) = self.before.fall(now);
         let cured = if self.has_slowed(now) { 0.0 } else { self.before.cured(now, CHANCE) };
-        (fall - noise / 2.0 + cured) / (self.before.load / now.load).ln().max(0.1)
+        (fall - noise / 2.0 + cured) / self.depth(now)
+    }
+
+    /// Whether this step, which has `lasted` so long, shows that another is worth its cost.
+    pub(super) fn is_still_queued(&self, now: Point, lasted: Duration) -> bool {
+        let errors = if lasted > LONG_STEP { LONG_STEP_DOUBT } else { 0.0 };
+        self.response(now) - errors * self.before.fall(now).1 / self.depth(now) > STILL_QUEUED
+    }
+
+    fn depth(&self, now: Point) -> f64 {
+        (self.before.load / now.load).ln().max(0.1)
     }
 
     /// The calls in flight at which the dependency is just busy, given its `latency` at the `bottom`.
@@ -187,6 +215,16 @@ mod tests {
     fn latency_that_halves_with_the_load_is_a_full_response_less_what_may_be_chance() {
         let (top, bottom) = (point(100.0, latency(LN_2, 0.06)), point(50.0, latency(0.0, 0.08)));
         assert_near(Dip::routine(top, 0.0).response(bottom), 1.0 - 0.05 / LN_2);
+    }
+
+    #[test]
+    fn a_long_step_must_show_more_to_earn_another() {
+        let dip = Dip::routine(point(100.0, latency(0.0, 0.06)), 0.0);
+        let goes_on = |(fall, seconds): (f64, u64)| {
+            dip.is_still_queued(point(50.0, latency(-fall, 0.08)), Duration::from_secs(seconds))
+        };
+        let steps = [(0.36, 10), (0.37, 10), (0.43, 11), (0.44, 11)];
+        assert_eq!(steps.map(goes_on), [false, true, false, true]);
     }
 
     #[test]

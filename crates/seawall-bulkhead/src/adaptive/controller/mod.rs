@@ -328,13 +328,14 @@ impl Controller {
     }
 
     fn learned(&self) -> f64 {
-        self.dip.map_or(self.steering.limit(), |dip| dip.limit)
+        self.dip.map_or(self.steering.limit(), |dip| dip.eased(self.now.since(self.round.began)))
     }
 
     fn size(&self) -> Size {
         let time =
             self.baseline().map_or(Duration::MAX, |it| it.saturating_mul(BASELINES_PER_ROUND));
-        Size::usual(self.learned(), time, self.steering.usual_successes())
+        let limit = self.dip.map_or(self.steering.limit(), |dip| dip.limit);
+        Size::usual(limit, time, self.steering.usual_successes())
     }
 }
 

@@ -68,7 +68,7 @@ fn a_round_that_later_calls_overtake_has_hung() {
     fill(&mut controller, 20);
     assert_eq!(controller.take_countdown(), Some(160));
     controller.counted_down();
-    assert_eq!(controller.limit(0), 10);
+    assert_eq!(controller.limit(0), 5);
 }
 
 #[test]
@@ -141,13 +141,30 @@ fn a_dip_on_suspicion_is_probing() {
 
 #[test]
 fn only_a_success_ends_an_outage_and_only_after_errors_does_it_double_again() {
-    for (verdict, doubles) in [(Outcome::Failure.into(), true), (Verdict::TIMEOUT, false)] {
+    for (verdict, during, after) in
+        [(Outcome::Failure.into(), 5, (10, true)), (Verdict::TIMEOUT, 1, (7, false))]
+    {
         let mut controller = controller();
         play(&mut controller, (0, 100), verdict);
         play(&mut controller, (100, 200), verdict);
-        assert_eq!(controller.limit(0), 5);
+        assert_eq!(controller.limit(0), during);
         play(&mut controller, (200, 300), Outcome::Success);
-        assert_eq!((controller.limit(0), controller.is_probing()), (10, doubles));
+        assert_eq!((controller.limit(0), controller.is_probing()), after);
+    }
+}
+
+#[test]
+fn a_dip_with_few_permits_eases_off_as_it_drags_on() {
+    for (load, limits) in [(5.0, [3, 3, 5, 5]), (15.0, [2, 2, 5, 9]), (200.0, [30; 4])] {
+        let (mut controller, stats) = (controller(), round(load, 1_000.0 / load.powi(2)));
+        let excess = if load > 5.0 { f64::INFINITY } else { 0.0 };
+        let before = Point::of(&stats, stats.latency.unwrap());
+        controller.begin_round(Some(Dip::before_a_cut(before, excess)));
+        let limit_at = |millis| {
+            controller.advance(at(millis), || false);
+            controller.limit(0)
+        };
+        assert_eq!([0, 9_999, 10_000, 20_000].map(limit_at), limits);
     }
 }
 
@@ -232,8 +249,8 @@ fn a_servers_generations_are_short_for_a_second_after_a_quick_answer() {
 }
 
 #[test]
-fn a_row_of_timeouts_halves_a_clients_limit_before_the_round_is_over() {
-    for (mut controller, limit) in [(controller(), 10), (server(), 20)] {
+fn a_row_of_timeouts_cuts_a_clients_limit_before_the_round_is_over() {
+    for (mut controller, limit) in [(controller(), 5), (server(), 20)] {
         controller.advance(at(1), || false);
         for ticket in &fill(&mut controller, 20)[..6] {
             controller.record(ticket, Verdict::TIMEOUT, false);

@@ -42,7 +42,8 @@ impl Steering {
         let is_as_before =
             !is_failing(stats) && self.trusted.is_finite() && baseline.explains(latency);
         let may_go_on = !is_as_before && (!dip.is_routine || excess < 0.0);
-        if response > STILL_QUEUED && may_go_on && dip.limit.round() as usize > self.bounds.min {
+        let has_room = dip.limit.round() as usize > self.bounds.min;
+        if dip.is_still_queued(point, lasted) && may_go_on && has_room {
             return Some(dip.further(point));
         }
         if !dip.is_routine && !dip.was_held && excess > tolerance / 2.0 && lasted < BRIEF_DIP {
@@ -77,7 +78,7 @@ impl Steering {
         }
         // The same calls now need more permits, if it is much slower and was never queueing.
         let is_only_slower = !dip.is_routine && dip.is_first && is_large && response <= 0.1;
-        self.doubling = is_only_slower && stats.timed_out <= 0.1;
+        self.doubling = is_only_slower && stats.timed_out <= 0.1 && !self.is_slow();
         self.usual_failures = stats.failures();
         (self.trusted, self.bad_rounds, self.shedding) = (self.limit, 0, None);
         None
@@ -154,6 +155,7 @@ mod tests {
             (first(40.0, 80.0), 80.0, "100 at 81 ms"),
             (first(40.0, 140.0), 140.0, "100 at 124 ms"),
             (first(40.0, 300.0), 300.0, "100 at 303 ms, doubling"),
+            (first(40.0, 2_000.0), 2_000.0, "100 at 2020 ms"),
             (routine(40.0, 170.0), 170.0, "100 at 170 ms"),
             (routine(40.0, 120.0), 160.0, "100 at 160 ms"),
             (routine(40.0, 120.0), 170.0, "100 at 100 ms"),

@@ -46,6 +46,13 @@ const TOO_MANY_FAILURES: f64 = 0.6;
 /// It takes two failing rounds to act, unless the first has lasted this long.
 const LONG_ROUND: Duration = Duration::from_secs(5);
 
+/// With a baseline above this, rounds are so few that a collapse takes minutes to mend.
+const SLOW: Duration = Duration::from_millis(1_500);
+
+/// A round's latency counts as lower by twice the part of its standard error that is above this.
+/// Too low a limit would starve calls, and a queue adds little to latencies that vary so much.
+const USUAL_NOISE: f64 = 0.12;
+
 #[derive(Debug)]
 pub(super) struct Steering {
     pub(super) bounds: Bounds,
@@ -120,7 +127,8 @@ impl Steering {
     /// Nothing is succeeding, with at most `load` in flight.
     pub(super) fn outage(&mut self, load: f64, is_of_timeouts: bool) {
         self.outage = Some((self.outage.map_or(self.limit, |(before, _)| before), is_of_timeouts));
-        (self.limit, self.shedding) = (load / 2.0, None);
+        let share = if is_of_timeouts && self.is_slow() { 0.25 } else { 0.5 };
+        (self.limit, self.shedding) = (load * share, None);
     }
 
     /// Judges a round in which every call failed, with at most `load` in flight.
@@ -136,10 +144,15 @@ impl Steering {
     }
 
     /// A call succeeded. An outage says nothing about capacity, so if one has just ended, the limit
-    /// goes halfway back at once. Returns whether it did.
+    /// goes much of the way back at once. Returns whether it did.
     pub(super) fn end_outage(&mut self) -> bool {
         let Some((before, was_of_timeouts)) = self.outage else { return false };
-        self.restart(before / 2.0);
+        self.restart(match was_of_timeouts {
+            true if self.is_slow() => before / 3.0,
+            true => before / 2.0,
+            // Where most calls fail, now and then a whole round does, and that must cost nothing.
+            false => (2.0 * self.limit).min(before).max(before / 2.0),
+        });
         self.starts_empty = !was_of_timeouts;
         // Load may have caused timeouts, and doubling would go straight back to that load.
         if was_of_timeouts {
@@ -190,6 +203,7 @@ impl Steering {
             let is_brisk = f64::from(stats.calls) / LEAST_RATE >= lasted.as_secs_f64();
             return (is_sure && (shows_load || is_brisk)).then(|| Dip::before_a_cut(point, 1.0));
         }
+        let excess = excess - 2.0 * (latency.noise - USUAL_NOISE).max(0.0);
         let (calm, room) = (tolerance / 3.0, tolerance - excess);
         self.calm_rounds = if excess < calm { self.calm_rounds + 1 } else { 0 };
         self.doubling &= excess <= calm + latency.noise;
@@ -212,6 +226,11 @@ impl Steering {
             self.limit = wanted;
         }
         None
+    }
+
+    /// Until it has answered, it may be.
+    fn is_slow(&self) -> bool {
+        self.baseline().is_none_or(|baseline| baseline > SLOW)
     }
 
     /// Growth gathers speed, since a sudden doubling can take a dependency from idle to collapse.

@@ -120,6 +120,38 @@ fn an_outage_halves_the_load_and_its_end_restores_half_of_the_limit_once() {
 }
 
 #[test]
+fn one_round_of_errors_leaves_the_limit_as_it_was() {
+    for (load, restored) in [(100.0, 100.0), (80.0, 80.0), (10.0, 50.0)] {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        steering.outage(load, false);
+        steering.end_outage();
+        assert_eq!(steering.limit(), restored);
+    }
+}
+
+#[test]
+fn timeouts_of_a_slow_dependency_cut_deeper_and_less_is_restored() {
+    for (millis, expected) in [(1_400.0, (60.0, 60.0)), (1_600.0, (30.0, 40.0))] {
+        let mut steering = Steering::knowing(120.0, millis);
+        steering.outage(120.0, true);
+        let during = steering.limit();
+        steering.end_outage();
+        assert_eq!((during, steering.limit()), expected);
+    }
+}
+
+#[test]
+fn a_noisy_round_gets_the_benefit_of_the_doubt() {
+    let grows = |noise| {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        let latency = Latency { samples: 1.0, ..latency(0.15_f64.ln(), noise) };
+        steering.judge_round(&round(100.0, 150.0), latency, Duration::ZERO);
+        steering.limit() > 100.0
+    };
+    assert_eq!([0.16, 0.17].map(grows), [false, true]);
+}
+
+#[test]
 fn after_an_outage_it_doubles_unless_calls_timed_out_and_then_it_gathers_speed() {
     let growth = |is_of_timeouts| {
         let mut steering = settled();
