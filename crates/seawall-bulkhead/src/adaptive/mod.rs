@@ -15,6 +15,7 @@ mod dip;
 mod hung;
 mod round;
 mod schedule;
+mod spread;
 mod steering;
 #[cfg(test)]
 mod testing;

@@ -240,6 +240,10 @@ impl Controller {
                     self.begin_round(None);
                 }
             }
+            // A server's long calls are often waiting for something of their own.
+            Stopwatch::Running(started) if end == End::Answered && !self.is_for_server => {
+                self.steering.spread.observe_straggler(self.now.since(started));
+            }
             _ if !ticket.awaits_head && end == End::TimedOut => {
                 self.stir();
                 self.round.body_timed_out();

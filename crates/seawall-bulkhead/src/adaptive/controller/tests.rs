@@ -37,6 +37,20 @@ fn a_round_is_judged_when_nine_tenths_have_ended_and_the_rest_count_for_nothing(
 }
 
 #[test]
+fn only_a_clients_stragglers_that_answer_show_that_calls_differ_in_cost() {
+    for (mut controller, outcome, expected) in [
+        (controller(), Outcome::Success, true),
+        (controller(), Outcome::Failure, false),
+        (server(), Outcome::Success, false),
+    ] {
+        let tickets = fill(&mut controller, 20);
+        end(&mut controller, &tickets[..37], 100, Outcome::Success);
+        end(&mut controller, &tickets[37..], 2_000, outcome);
+        assert_eq!(controller.steering.spread.extra_tolerance() > 0.0, expected);
+    }
+}
+
+#[test]
 fn it_rests_after_a_short_round_or_a_roomy_one_and_not_otherwise() {
     for (in_flight, millis, rest) in [(20, 1, Some(600)), (2, 100, Some(120)), (21, 100, None)] {
         let mut controller = controller();

@@ -28,10 +28,6 @@ const ENDED_SHARE: f64 = 0.9;
 /// Once later calls have ended this many times the round's size, the rest of the round is hung.
 const OVERTAKEN: u32 = 4;
 
-/// A few calls that are still open at this age, in seconds, may be a slow dependency's costliest.
-const LONG_CALL: f64 = 10.0;
-const FEW: f64 = 0.25;
-
 /// Timeouts are the slowest way to fill a round. It has collapsed, and need not be filled, after this
 /// many in a row, and this share of the calls in flight.
 const TIMEOUTS_IN_A_ROW: f64 = 6.0;
@@ -279,10 +275,8 @@ impl Round {
         let (stragglers, hung) =
             if self.has_mostly_ended() { (self.open, 0) } else { (0, self.open) };
         let judged = self.tagged - self.withdrawn - stragglers;
-        let may_be_costly = share(hung, judged) <= FEW && self.open_age(now) > LONG_CALL;
-        let slowest = if may_be_costly { self.open } else { stragglers };
         Stats {
-            latency: self.latency(if self.has_uploads { 0 } else { slowest }, now),
+            latency: self.latency(if self.has_uploads { 0 } else { stragglers }, now),
             in_flight: self.in_flight_sum / f64::from(self.tagged.max(1)),
             peak: self.peak as f64,
             held_back: share(self.held_back, self.held_back.saturating_add(self.tagged)),

@@ -205,12 +205,3 @@ fn stragglers_do_not_count_towards_the_latency_if_they_may_be_uploading() {
         assert_eq!(round.stats(at(BEGAN + 9_000)).latency.unwrap().samples, samples);
     }
 }
-
-#[test]
-fn a_few_calls_that_are_long_open_count_towards_the_latency() {
-    for (open, age, mean) in [(10, 10_000, 0.1), (10, 12_000, 3.075), (11, 12_000, 0.1)] {
-        let mut round = tagged();
-        end(&mut round, 40 - open, End::Answered);
-        assert_near(round.stats(at(BEGAN + age)).latency.unwrap().level.exp(), mean);
-    }
-}

@@ -33,7 +33,7 @@ impl Steering {
         latency: Latency,
         lasted: Duration,
     ) -> Option<Dip> {
-        let point = Point::of(stats, self.with_usual_spread(latency));
+        let point = Point::of(stats, self.spread.observe(latency));
         let (latency, response) = (dip.lowest(point.latency), dip.response(point));
         let tolerance = self.tolerance();
         let baseline = self.baseline.get_or_insert(Baseline::at_most(latency));

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::baseline::Baseline;
 use super::dip::{Dip, LEAST_RATE, Point};
 use super::round::{Latency, SURE, Stats};
+use super::spread::Spread;
 use crate::adaptive::Bounds;
 
 /// Latency this far above the baseline (twice), and rising with load, is a queue even if the limit
@@ -49,10 +50,6 @@ const LONG_ROUND: Duration = Duration::from_secs(5);
 /// With a baseline above this, rounds are so few that a collapse takes minutes to mend.
 const SLOW: Duration = Duration::from_millis(1_500);
 
-/// A round's latency counts as lower by twice the part of its standard error that is above this.
-/// Too low a limit would starve calls, and a queue adds little to latencies that vary so much.
-const USUAL_NOISE: f64 = 0.12;
-
 #[derive(Debug)]
 pub(super) struct Steering {
     pub(super) bounds: Bounds,
@@ -65,8 +62,7 @@ pub(super) struct Steering {
     doubling: bool,
     calm_rounds: u32,
     bad_rounds: u32,
-    /// The standard deviation of latency as a share of its mean, over the last few rounds.
-    spread: f64,
+    pub(super) spread: Spread,
     /// The share of calls that still failed at the bottom of the last dip, and so not from load.
     usual_failures: f64,
     /// The limit before this outage, and whether most of its last round timed out.
@@ -86,7 +82,7 @@ impl Steering {
             doubling: true,
             calm_rounds: 0,
             bad_rounds: 0,
-            spread: 0.0,
+            spread: Spread::default(),
             usual_failures: 0.0,
             outage: None,
             starts_empty: false,
@@ -168,7 +164,7 @@ impl Steering {
         latency: Latency,
         lasted: Duration,
     ) -> Option<Dip> {
-        let latency = self.with_usual_spread(latency);
+        let latency = self.spread.observe(latency);
         // If it starts in a queue, the first baseline is too high to double by, and needs a dip.
         let starts_queued = self.baseline.is_none() && latency.queueing > SURE;
         self.doubling &= self.baseline.is_some() || latency.queueing <= QUEUEING;
@@ -203,7 +199,6 @@ impl Steering {
             let is_brisk = f64::from(stats.calls) / LEAST_RATE >= lasted.as_secs_f64();
             return (is_sure && (shows_load || is_brisk)).then(|| Dip::before_a_cut(point, 1.0));
         }
-        let excess = excess - 2.0 * (latency.noise - USUAL_NOISE).max(0.0);
         let (calm, room) = (tolerance / 3.0, tolerance - excess);
         self.calm_rounds = if excess < calm { self.calm_rounds + 1 } else { 0 };
         self.doubling &= excess <= calm + latency.noise;
@@ -238,17 +233,9 @@ impl Steering {
         (GAIN + CALM_GAIN * f64::from(self.calm_rounds.saturating_sub(1))).min(MOST_GAIN)
     }
 
-    /// How far above the baseline latency is held. Calls of very mixed cost need a longer queue to
-    /// keep every worker busy.
+    /// How far above the baseline latency is held.
     fn tolerance(&self) -> f64 {
-        tolerance_at(self.limit) + (self.spread - 0.8).max(0.0)
-    }
-
-    /// A round that happens to have none of the rare slow calls looks surer than it is.
-    fn with_usual_spread(&mut self, latency: Latency) -> Latency {
-        let root = latency.samples.sqrt();
-        self.spread += (latency.noise * root - self.spread) / 4.0;
-        Latency { noise: latency.noise.max(self.spread / root), ..latency }
+        tolerance_at(self.limit) + self.spread.extra_tolerance()
     }
 
     /// Errors that a dip did not cure are no reason to dip again, until they are clearly worse.

@@ -141,17 +141,6 @@ fn timeouts_of_a_slow_dependency_cut_deeper_and_less_is_restored() {
 }
 
 #[test]
-fn a_noisy_round_gets_the_benefit_of_the_doubt() {
-    let grows = |noise| {
-        let mut steering = Steering::knowing(100.0, 100.0);
-        let latency = Latency { samples: 1.0, ..latency(0.15_f64.ln(), noise) };
-        steering.judge_round(&round(100.0, 150.0), latency, Duration::ZERO);
-        steering.limit() > 100.0
-    };
-    assert_eq!([0.16, 0.17].map(grows), [false, true]);
-}
-
-#[test]
 fn after_an_outage_it_doubles_unless_calls_timed_out_and_then_it_gathers_speed() {
     let growth = |is_of_timeouts| {
         let mut steering = settled();
@@ -289,9 +278,9 @@ fn a_limit_from_outside_is_kept_in_bounds() {
 #[test]
 fn calls_of_very_mixed_cost_are_allowed_a_longer_queue_and_a_steady_round_is_doubted() {
     let mut steering = Steering::knowing(100.0, 100.0);
-    (0..200).for_each(|_| _ = steering.with_usual_spread(latency(0.0, 0.2)));
+    (0..200).for_each(|_| _ = steering.spread.observe(latency(0.0, 0.2)));
     assert_near(steering.tolerance(), tolerance_at(100.0) + 1.2);
-    assert_near(steering.with_usual_spread(latency(0.0, 0.0)).noise, 0.15);
+    assert_near(steering.spread.observe(latency(0.0, 0.0)).noise, 0.15);
 }
 
 #[test]
