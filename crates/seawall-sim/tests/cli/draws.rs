@@ -85,7 +85,8 @@ fn an_instance_that_is_not_active_gets_no_calls() {
 fn the_adaptive_limit_does_not_collapse_in_hard_draws() {
     for seed in [
         "101938", "108314", "113230", "116174", "118055", "121242", "122878", "127760", "128006",
-        "220682", "258242", "331355", "349810", "800338", "3000917", "5000864",
+        "220682", "258242", "331355", "349810", "800338", "3000917", "5000864", "6000974",
+        "7044746",
     ] {
         let score = serde_json::from_str(&drawn(&["--json", "--seed", seed, "--draws", "1"]));
         let score: Value = score.unwrap();
