@@ -42,6 +42,8 @@ mod settings;
 mod settle;
 mod totals;
 mod trace;
+#[cfg(feature = "http")]
+mod turns;
 mod unused;
 
 use std::fmt;
@@ -80,7 +82,8 @@ pub use self::trace::AttemptReport;
 #[cfg(feature = "http")]
 pub(crate) use self::{
     dispatch::Dispatch,
-    serve::{Served, Serving, Uploads},
+    serve::{Served, Server, Serving},
+    turns::Turns,
 };
 use crate::endpoints::Rosters;
 use crate::journal::Journal;

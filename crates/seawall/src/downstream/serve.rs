@@ -2,6 +2,7 @@
 //!
 //! It yields each time that it gets a permit. A handler that burns CPU never waits, so without that a
 //! worker would have one request in flight, and the queue would be in the runtime, out of sight.
+//! [`Turns`] has the one exception.
 //!
 //! It gives its permit up while the handler waits for the request's body, and asks again when more comes.
 //! By then every permit may be with a request that waits for something that this one holds, such as a
@@ -14,7 +15,7 @@ use std::time::Duration;
 use pin_project::{pin_project, pinned_drop};
 use seawall_bulkhead::internal::{Admission, Asking, QueueLimits, Slot, Waiter};
 use seawall_bulkhead::{Acquire, Bulkhead};
-use seawall_core::internal::{Rare, Watched, deadline_after};
+use seawall_core::internal::{Rare, Time, Watched, deadline_after};
 use seawall_core::protocol::{Protocol, TimesOut, Wraps};
 use seawall_core::{Outcome, Permit, Reason, Rejected, Scope, Scoped, TimedOut};
 use tokio::time::Instant;
@@ -25,6 +26,7 @@ use super::attempt::Attempt;
 use super::dispatch::Dispatch;
 use super::settings::Terms;
 use super::settle::Permits;
+use super::turns::Turns;
 
 /// A request whose turn comes within a tenth of its time begins, however busy the runtime has been.
 const SURE_TO_BEGIN: u32 = 10;
@@ -41,9 +43,10 @@ pub(crate) struct Serving<S: Service<Req>, Req> {
     spare: Rare<Box<Permit>>,
 }
 
-/// What a server keeps for the requests that wait for their bodies.
+/// What a server's requests share. The bulkheads are for those that wait for their bodies.
 #[derive(Clone, Copy)]
-pub(crate) struct Uploads<'a> {
+pub(crate) struct Server<'a> {
+    pub(crate) turns: &'a Turns,
     pub(crate) places: &'a Bulkhead,
     pub(crate) spare: &'a Bulkhead,
 }
@@ -111,10 +114,10 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
     pub(crate) fn poll<P: TimesOut<S::Response, S::Error>>(
         mut self: Pin<&mut Self>,
         protocol: &P,
-        uploads: Uploads<'_>,
+        server: Server<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<(Answer<P, S, Req>, Served)> {
-        let ended = ready!(self.as_mut().poll_stages(protocol, uploads, cx));
+        let ended = ready!(self.as_mut().poll_stages(protocol, server, cx));
         let (answer, served) = self.as_mut().judge(protocol, ended);
         let this = self.project();
         (*this.place, *this.spare) = (Rare::NONE, Rare::NONE);
@@ -160,22 +163,29 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
     fn poll_stages<P: TimesOut<S::Response, S::Error>>(
         self: Pin<&mut Self>,
         protocol: &P,
-        uploads: Uploads<'_>,
+        server: Server<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Answer<P, S, Req>, Rejected>> {
         let this = self.project();
         let (mut attempt, stage) = (this.attempt, this.stage);
-        let has_begun = !matches!(stage, Stage::Admitted);
+        // Set if its handler begins in this poll.
+        let mut waited = None;
         loop {
             *stage = match stage {
                 Stage::Admitting => {
                     ready!(attempt.as_mut().poll_admission(None, cx))?;
-                    *stage = Stage::Admitted;
-                    return yield_now(cx);
+                    if server.turns.should_yield() {
+                        *stage = Stage::Admitted;
+                        return yield_now(cx);
+                    }
+                    let now = attempt.sent_at().expect("it has been admitted");
+                    let (permits, terms) = attempt.as_mut().permits_and_terms();
+                    waited = Some(permits.begin(terms, now)?);
+                    Stage::Running
                 }
                 Stage::Admitted => {
                     let (permits, terms) = attempt.as_mut().permits_and_terms();
-                    permits.begin(terms)?;
+                    waited = Some(permits.begin(terms, Instant::now())?);
                     Stage::Running
                 }
                 Stage::Returning(waiter, spare) => {
@@ -206,7 +216,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                             return yield_now(cx);
                         }
                         Admission::Queued(waiter) => {
-                            let spare = uploads.spare.acquire(usize::MAX, Duration::MAX);
+                            let spare = server.spare.acquire(usize::MAX, Duration::MAX);
                             Stage::Returning(waiter, Box::new(terms.scope.run(spare)))
                         }
                         _ => unreachable!("a call that asks again is never turned away"),
@@ -217,19 +227,23 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     let polled = attempt.as_mut().poll(protocol, cx, |dispatch, cx, stamper| {
                         let scope = stamper.scope();
                         // A service that is ready only after the deadline is not called.
-                        if has_begun && dispatch.is_waiting() && is_over(scope) {
+                        if waited.is_none() && dispatch.is_waiting() && is_over(scope) {
                             return Poll::Pending;
                         }
                         scope.enter(|| dispatch.poll(cx, |_| {}))
                     });
+                    let permits = attempt.as_mut().permits();
+                    if let Some(wait) = waited {
+                        let work = || permits.took.since(Time::ZERO + wait);
+                        server.turns.note(wait, polled.is_ready().then(work));
+                    }
                     if polled.is_ready() {
                         return polled.map(Ok);
                     }
-                    let permits = attempt.as_mut().permits();
                     match (&stage, permits.awaits_upload(Some(cx.waker()))) {
                         (Stage::Running, true) => {
                             if this.place.is_none() {
-                                **this.place = Some(Box::new(uploads.places.try_acquire()?));
+                                **this.place = Some(Box::new(server.places.try_acquire()?));
                             }
                             permits.give_up_slot();
                             (*stage, **this.spare) = (Stage::Uploading, None);
@@ -274,11 +288,12 @@ fn yield_now<T>(cx: &mut Context<'_>) -> Poll<T> {
 }
 
 impl Permits {
-    /// Its turn has come, after the yield.
-    fn begin(&self, terms: &Terms) -> Result<(), Rejected> {
-        let (parts, now) = (&self.downstream.0, Instant::now());
-        self.sent.iter().for_each(|sent| parts.bulkhead.was_scheduled_after(now - sent.at, now));
-        if self.is_too_late(terms, now) { Err(parts.too_late(terms)) } else { Ok(()) }
+    /// Its turn has come. Returns how long it has waited for that with its permit.
+    fn begin(&self, terms: &Terms, now: Instant) -> Result<Duration, Rejected> {
+        let parts = &self.downstream.0;
+        let wait = self.sent.as_ref().map_or(Duration::ZERO, |sent| now - sent.at);
+        parts.bulkhead.was_scheduled_after(wait, now);
+        if self.is_too_late(terms, now) { Err(parts.too_late(terms)) } else { Ok(wait) }
     }
 
     /// Its caller's time began to run before the request was read.

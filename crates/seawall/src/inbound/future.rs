@@ -18,7 +18,7 @@ use tower::Service;
 use super::Inbound;
 use super::totals::Tally;
 use crate::RateLimiter;
-use crate::downstream::{Dispatch, Served, Serving, Uploads};
+use crate::downstream::{Dispatch, Served, Server, Serving};
 
 /// A request to an [`InboundService`](crate::service::InboundService). Dropping it cancels the request.
 #[pin_project]
@@ -93,8 +93,8 @@ where
             StateProj::Guarded(serving, visit) => (serving, visit),
         };
         let Visit { inbound: Inbound(parts), priority, .. } = &mut *visit;
-        let uploads = Uploads { places: &parts.uploads, spare: &parts.spare };
-        let poll = || serving.as_mut().poll(this.protocol, uploads, cx);
+        let server = Server { turns: &parts.turns, places: &parts.uploads, spare: &parts.spare };
+        let poll = || serving.as_mut().poll(this.protocol, server, cx);
         let fail =
             || priority.take().into_iter().for_each(|it| parts.counters.of(it).failed.increment());
         let (Ok(mut response), served) = ready!(on_panic(poll, fail));

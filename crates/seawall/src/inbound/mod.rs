@@ -64,6 +64,8 @@ struct Parts {
     /// One more permit, for an upload that comes back to find none free.
     #[cfg(feature = "http")]
     spare: Bulkhead,
+    #[cfg(feature = "http")]
+    turns: crate::downstream::Turns,
     counters: Counters,
     shadowed_by_key: Counter,
     #[cfg(feature = "http")]

@@ -83,6 +83,8 @@ impl InboundSettings {
             streams: Bulkhead::new(name, self.clients.streams),
             #[cfg(feature = "http")]
             spare: Bulkhead::new(name, 1),
+            #[cfg(feature = "http")]
+            turns: Default::default(),
             counters: Default::default(),
             shadowed_by_key: Default::default(),
         }));
