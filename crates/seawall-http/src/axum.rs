@@ -113,17 +113,13 @@ impl Judges<Response> for Axum {
         always(result).extensions().get().cloned()
     }
 
-    #[inline]
+    #[inline(always)]
     fn judge(&self, result: &Result<Response, Infallible>) -> Verdict {
         let response = always(result);
-        let status = response.status();
-        let could_be_ours = status == StatusCode::REQUEST_TIMEOUT || status.is_server_error();
-        let verdict = match could_be_ours.then(|| response.extensions().get::<TimedOut>()).flatten()
-        {
-            // No other answer would do for a request that has not all come.
-            Some(it) if it.delay() == DelayedBy::Upload => Outcome::Ignored.into(),
-            Some(timed_out) => timed_out.verdict(),
-            None => judge_status(status, Side::Server),
+        let verdict = if response.status().is_success() {
+            Outcome::Success.into()
+        } else {
+            judge_other(response)
         };
         self.closures.apply(response, verdict, Some(response.headers()))
     }
@@ -185,8 +181,21 @@ impl HttpProtocol for Axum {
 }
 
 impl ErasedBody for axum::body::Body {
+    #[inline]
     fn erase(body: impl AnyBody) -> Self {
         Self::new(body)
+    }
+}
+
+/// The verdict on a response that is not a 2xx.
+fn judge_other(response: &Response) -> Verdict {
+    let status = response.status();
+    let could_be_ours = status == StatusCode::REQUEST_TIMEOUT || status.is_server_error();
+    match could_be_ours.then(|| response.extensions().get::<TimedOut>()).flatten() {
+        // No other answer would do for a request that has not all come.
+        Some(it) if it.delay() == DelayedBy::Upload => Outcome::Ignored.into(),
+        Some(timed_out) => timed_out.verdict(),
+        None => judge_status(status, Side::Server),
     }
 }
 

@@ -35,6 +35,12 @@ const BROKEN_REQUEST: &str = "h2 protocol error: error reading a body";
 #[derive(Clone)]
 pub(crate) struct Codes {
     side: Side,
+    /// It is one pointer, since every HTTP protocol has room for this, and is cloned for each call.
+    custom: Option<Arc<Custom>>,
+}
+
+#[derive(Clone, Default)]
+struct Custom {
     /// What `classify` said of each code.
     classified: [Option<Outcome>; CODES],
     /// Nothing here changes when it panics, so the protocols stay `UnwindSafe`.
@@ -47,25 +53,36 @@ seawall_core::__debug_by_name!(Codes);
 
 impl PartialEq for Codes {
     fn eq(&self, other: &Self) -> bool {
-        let review = |it: &Self| it.review.as_ref().map(Arc::as_ptr);
-        self.classified == other.classified && review(self) == review(other)
+        let (ours, theirs) = (self.custom(), other.custom());
+        let review = |it: &Custom| it.review.as_ref().map(Arc::as_ptr);
+        ours.classified == theirs.classified && review(ours) == review(theirs)
     }
 }
 
 impl Codes {
     pub(crate) const fn new(side: Side) -> Self {
-        Self { side, classified: [None; CODES], review: None }
+        Self { side, custom: None }
+    }
+
+    fn custom(&self) -> &Custom {
+        static NOTHING: Custom = Custom { classified: [None; CODES], review: None };
+        self.custom.as_deref().unwrap_or(&NOTHING)
+    }
+
+    fn custom_mut(&mut self) -> &mut Custom {
+        Arc::make_mut(self.custom.get_or_insert_default())
     }
 
     pub(crate) fn classify(&mut self, classify: impl Fn(Code) -> Option<Outcome>) {
-        self.classified = std::array::from_fn(|code| classify(Code::from_i32(code as i32)));
+        self.custom_mut().classified =
+            std::array::from_fn(|code| classify(Code::from_i32(code as i32)));
     }
 
     pub(crate) fn review(
         &mut self,
         review: impl Fn(Code, Verdict) -> Verdict + Send + Sync + 'static,
     ) {
-        self.review = Some(Arc::new(AssertUnwindSafe(Box::new(review))));
+        self.custom_mut().review = Some(Arc::new(AssertUnwindSafe(Box::new(review))));
     }
 
     /// A head with no status is good so far, unless nothing follows it.
@@ -160,8 +177,9 @@ impl Codes {
 
     /// Applies `classify`, any pushback, and `review`.
     fn conclude(&self, code: Code, verdict: Verdict, headers: Option<&HeaderMap>) -> Verdict {
-        let mut verdict = unless_shed(verdict, headers).overruled(self.classified[code as usize]);
-        if (verdict.should_retry() || self.review.is_some())
+        let mut verdict =
+            unless_shed(verdict, headers).overruled(self.custom().classified[code as usize]);
+        if (verdict.should_retry() || self.custom().review.is_some())
             && let Some(millis) = headers.and_then(|it| it.get(PUSHBACK))
         {
             verdict = push_back(verdict, millis.as_bytes());
@@ -170,7 +188,7 @@ impl Codes {
     }
 
     pub(crate) fn reviewed(&self, code: Code, verdict: Verdict) -> Verdict {
-        self.review.iter().fold(verdict, |verdict, review| review.0(code, verdict))
+        self.custom().review.iter().fold(verdict, |verdict, review| review.0(code, verdict))
     }
 }
 

@@ -43,7 +43,7 @@ impl<T> Closures<T> {
     }
 
     /// Has the closures change `verdict`, and adds the Retry-After in `headers` where it can matter.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(
         &self,
         subject: &T,
@@ -53,6 +53,10 @@ impl<T> Closures<T> {
         if self.0.is_none() && verdict.outcome() == Outcome::Success {
             return verdict;
         }
+        self.apply_fully(subject, verdict, headers)
+    }
+
+    fn apply_fully(&self, subject: &T, verdict: Verdict, headers: Option<&HeaderMap>) -> Verdict {
         let mut verdict = self.run(CLASSIFY, subject, unless_shed(verdict, headers));
         if (verdict.should_retry() || self.get(REVIEW).is_some())
             && let Some(wait) = headers.and_then(retry_after)

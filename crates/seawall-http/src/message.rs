@@ -82,11 +82,10 @@ pub trait Message: Sized + Send + 'static {
     }
 }
 
-/// The length that a response's body or its head declares.
+/// The length that a response declares: its body's `exact` one, or else that in its head.
 #[inline]
-pub(crate) fn declared_len(response: &http::Response<impl AnyBody>) -> Option<u64> {
-    let in_head = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
-    response.body().size_hint().exact().or_else(in_head)
+pub(crate) fn declared_len(exact: Option<u64>, headers: &HeaderMap) -> Option<u64> {
+    exact.or_else(|| headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok())
 }
 
 /// Marks a response whose body has been read in full. It holds the body's exact length, which shows

@@ -1,6 +1,6 @@
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use pin_project::pin_project;
 
@@ -33,7 +33,12 @@ impl<F, P: Protocol, G: Gate> Admitted<F, P, G> {
     /// Starts the call with `start`, under `guard`.
     #[inline(always)]
     pub fn call(protocol: P, mut guard: Guard<G>, start: impl FnOnce() -> F) -> Self {
-        Self { future: Some(guard.supervise(start)), guard, obstacle: Rare::NONE, protocol }
+        Self::running(protocol, guard.supervise(start), guard)
+    }
+
+    #[inline(always)]
+    pub(super) fn running(protocol: P, future: F, guard: Guard<G>) -> Self {
+        Self { future: Some(future), guard, obstacle: Rare::NONE, protocol }
     }
 
     /// Asks `gate` now, and starts the call if it is admitted.
@@ -98,9 +103,14 @@ where
             }
         }
         let future = this.future.as_mut().as_pin_mut().expect("polled after completion");
-        let result = ready!(this.guard.supervise(|| future.poll(cx)));
-        this.guard.supervise(|| this.future.set(None));
-        let result = this.guard.supervise(|| this.protocol.wrap(result));
+        let watch = this.guard.watch();
+        let Poll::Ready(result) = future.poll(cx) else {
+            watch.end();
+            return Poll::Pending;
+        };
+        this.future.set(None);
+        let result = this.protocol.wrap(result);
+        watch.end();
         // The permit is freed even if the user's classifier panics.
         let verdict = on_panic(|| this.protocol.verdict(&result), || drop(this.guard.take()));
         Poll::Ready(match result {

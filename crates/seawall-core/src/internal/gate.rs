@@ -119,10 +119,15 @@ impl<S, P, G: Gate> Gated<S, P, G> {
                 return Admitted::rejected(protocol, self.gate.refuse());
             }
         }
-        Admitted::ask(protocol, &self.gate, || {
-            self.inner_ready = false;
-            self.inner.call(request)
-        })
+        let mut guard = match self.gate.admit() {
+            Ok(guard) => guard,
+            Err(rejected) => return Admitted::rejected(protocol, rejected),
+        };
+        self.inner_ready = false;
+        let watch = guard.watch();
+        let future = self.inner.call(request);
+        watch.end();
+        Admitted::running(protocol, future, guard)
     }
 
     #[inline]

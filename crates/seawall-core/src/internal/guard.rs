@@ -221,7 +221,16 @@ impl<I: Issuer + ?Sized> Guard<I> {
     /// Runs the inner service's code. If it panics, the call has failed and its slot is freed.
     #[inline]
     pub fn supervise<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        on_panic(work, || self.take().record(Outcome::Failure.into()))
+        let watch = self.watch();
+        let output = work();
+        watch.end();
+        output
+    }
+
+    /// [`supervise`](Self::supervise) without the closure, which would copy the request or the response.
+    #[inline(always)]
+    pub(super) fn watch(&mut self) -> Watch<'_, I> {
+        Watch(self)
     }
 
     #[inline(never)]
@@ -239,6 +248,23 @@ impl<I: Issuer + ?Sized> Drop for Guard<I> {
         if self.issuer.is_some() {
             self.let_go();
         }
+    }
+}
+
+/// Fails its call if it is dropped, as only a panic must do.
+#[must_use]
+pub(super) struct Watch<'a, I: Issuer + ?Sized>(&'a mut Guard<I>);
+
+impl<I: Issuer + ?Sized> Watch<'_, I> {
+    #[inline(always)]
+    pub(super) fn end(self) {
+        mem::forget(self);
+    }
+}
+
+impl<I: Issuer + ?Sized> Drop for Watch<'_, I> {
+    fn drop(&mut self) {
+        self.0.take().record(Outcome::Failure.into());
     }
 }
 

@@ -56,7 +56,7 @@ impl Draft {
             return response;
         }
         let response = response.into_http();
-        self.declared_len = declared_len(&response);
+        self.declared_len = declared_len(response.body().size_hint().exact(), response.headers());
         M::from_http(response.map(|body| {
             let mut recording = Recording { body, draft: Some(Box::new(self)) };
             recording.finish_if(false);

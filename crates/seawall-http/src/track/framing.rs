@@ -40,15 +40,17 @@ pub(super) enum End<'a> {
 }
 
 impl Framing {
-    #[inline]
+    #[inline(always)]
     #[cfg_attr(not(feature = "grpc"), expect(unused_variables))]
     pub(super) fn of(rules: &Rules, headers: &HeaderMap) -> Self {
         #[cfg(feature = "grpc")]
-        let kind =
-            rules.grpc.clone().map_or(Kind::Http, |codes| match codes.is_plain_http(headers) {
-                true => Kind::Other(codes, grpc_status::is_grpc_web(headers)),
-                false => Kind::Grpc(codes),
-            });
+        let kind = match &rules.grpc {
+            None => Kind::Http,
+            Some(codes) if codes.is_plain_http(headers) => {
+                Kind::Other(codes.clone(), grpc_status::is_grpc_web(headers))
+            }
+            Some(codes) => Kind::Grpc(codes.clone()),
+        };
         #[cfg(not(feature = "grpc"))]
         let kind = Kind::Http;
         Self { side: rules.side, kind }

@@ -45,16 +45,16 @@ impl<B: AnyBody, P: Permits> Tracked<B, P> {
         rules: &Rules,
         permits: P,
     ) -> http::Response<Self> {
-        let framing = Framing::of(rules, response.headers());
-        let remaining = declared_len(&response).filter(|_| framing.ends_at_length());
-        let is_over = response.body().is_end_stream();
+        let (head, body) = response.into_parts();
+        let (framing, exact) = (Framing::of(rules, &head.headers), body.size_hint().exact());
+        let remaining = declared_len(exact, &head.headers).filter(|_| framing.ends_at_length());
+        let is_over = exact.unwrap_or(0) == 0 && body.is_end_stream();
         let call = Call { permits: Some(permits), framing, remaining, read_any: false };
-        let mut response = response.map(|body| Self { body, call });
+        let mut tracked = Self { body, call };
         if is_over {
-            let call = response.body_mut().call();
-            call.end(call.framing.judge(End::Whole(None)));
+            tracked.call.end(tracked.call.framing.judge(End::Whole(None)));
         }
-        response
+        http::Response::from_parts(head, tracked)
     }
 
     pub(super) fn call(&mut self) -> &mut Call<P> {
@@ -110,6 +110,7 @@ impl<P: Permits> Call<P> {
         self.framing.judge(if self.read_any { End::DroppedMidway } else { End::DroppedUnread })
     }
 
+    #[inline]
     fn end(&mut self, verdict: Verdict) {
         if verdict.outcome() == Outcome::Success {
             self.reader_waits(None);
@@ -118,7 +119,11 @@ impl<P: Permits> Call<P> {
         self.permits = None;
     }
 
-    fn see(&mut self, frame: Option<&Result<Frame<Bytes>, BoxError>>, is_last: bool) {
+    fn see(
+        &mut self,
+        frame: Option<&Result<Frame<Bytes>, BoxError>>,
+        is_last: impl FnOnce() -> bool,
+    ) {
         let frame = match frame.map(Result::as_ref).transpose() {
             Ok(frame) => frame,
             Err(error) => return self.end(self.framing.judge(End::Broken(error))),
@@ -127,7 +132,7 @@ impl<P: Permits> Call<P> {
             self.read_any = true;
             self.framing.judge_data(data).into_iter().for_each(|verdict| self.record(verdict));
             self.remaining = self.remaining.map(|left| left.saturating_sub(data.len() as u64));
-            if !is_last && self.remaining != Some(0) {
+            if self.remaining != Some(0) && !is_last() {
                 return;
             }
         }
@@ -159,7 +164,7 @@ impl<B: AnyBody, P: Permits> Body for Tracked<B, P> {
         let poll = || Pin::new(&mut *body).poll_frame(cx).map_err(Into::into);
         let frame = ready!(on_panic(poll, || call.end(Outcome::Failure.into())));
         if !call.has_ended() {
-            call.see(frame.as_ref(), body.is_end_stream());
+            call.see(frame.as_ref(), || body.is_end_stream());
         }
         Poll::Ready(frame)
     }
