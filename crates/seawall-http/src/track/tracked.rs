@@ -119,27 +119,25 @@ impl<P: Permits> Call<P> {
         self.permits = None;
     }
 
-    fn see(
-        &mut self,
-        frame: Option<&Result<Frame<Bytes>, BoxError>>,
-        is_last: impl FnOnce() -> bool,
-    ) {
-        let frame = match frame.map(Result::as_ref).transpose() {
-            Ok(frame) => frame,
-            Err(error) => return self.end(self.framing.judge(End::Broken(error))),
-        };
-        if let Some(data) = frame.and_then(Frame::data_ref) {
-            self.read_any = true;
-            self.framing.judge_data(data).into_iter().for_each(|verdict| self.record(verdict));
-            self.remaining = self.remaining.map(|left| left.saturating_sub(data.len() as u64));
-            if self.remaining != Some(0) && !is_last() {
-                return;
-            }
+    #[inline(always)]
+    fn see_data(&mut self, data: &[u8], is_last: impl FnOnce() -> bool) {
+        if self.has_ended() {
+            return;
         }
-        self.end(self.framing.judge(match self.remaining {
-            Some(1..) => End::Short,
-            _ => End::Whole(frame.and_then(Frame::trailers_ref)),
-        }));
+        self.read_any = true;
+        self.framing.judge_data(data).into_iter().for_each(|verdict| self.record(verdict));
+        self.remaining = self.remaining.map(|left| left.saturating_sub(data.len() as u64));
+        if self.remaining == Some(0) || is_last() {
+            self.see_end(End::Whole(None));
+        }
+    }
+
+    #[inline]
+    fn see_end(&mut self, end: End<'_>) {
+        if !self.has_ended() {
+            let is_short = matches!((end, self.remaining), (End::Whole(_), Some(1..)));
+            self.end(self.framing.judge(if is_short { End::Short } else { end }));
+        }
     }
 }
 
@@ -161,12 +159,27 @@ impl<B: AnyBody, P: Permits> Body for Tracked<B, P> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Self { body, call } = self.get_mut();
-        let poll = || Pin::new(&mut *body).poll_frame(cx).map_err(Into::into);
+        let poll = || Pin::new(&mut *body).poll_frame(cx);
         let frame = ready!(on_panic(poll, || call.end(Outcome::Failure.into())));
-        if !call.has_ended() {
-            call.see(frame.as_ref(), || body.is_end_stream());
-        }
-        Poll::Ready(frame)
+        Poll::Ready(match frame.map(|frame| frame.map(Frame::into_data)) {
+            Some(Ok(Ok(data))) => {
+                call.see_data(&data, || body.is_end_stream());
+                Some(Ok(Frame::data(data)))
+            }
+            Some(Ok(Err(trailers))) => {
+                call.see_end(End::Whole(trailers.trailers_ref()));
+                Some(Ok(trailers))
+            }
+            Some(Err(error)) => {
+                let error = error.into();
+                call.see_end(End::Broken(&error));
+                Some(Err(error))
+            }
+            None => {
+                call.see_end(End::Whole(None));
+                None
+            }
+        })
     }
 
     fn is_end_stream(&self) -> bool {
