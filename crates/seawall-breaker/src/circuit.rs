@@ -5,7 +5,8 @@ use std::task::Waker;
 
 use seawall_core::internal::sync::{Counter, Mutex};
 use seawall_core::internal::{
-    Clock, Gate, Guard, Issuer, Listener, Outbox, Ticket, Time, WatcherId, Watchers, wake,
+    Clock, Gate, Guard, Issuer, Listener, Outbox, PackedTicket, Ticket, Time, WatcherId, Watchers,
+    wake,
 };
 use seawall_core::{Outcome, Reason, Rejected, Verdict};
 use tokio::time::Instant;
@@ -212,6 +213,12 @@ impl Circuit {
         self.with_machine(|machine| machine.is_admitting())
     }
 
+    #[cold]
+    #[inline(never)]
+    fn admit_otherwise(&self) -> Option<Ticket> {
+        self.summary.admit(&self.clock).or_else(|| self.admit_slowly())
+    }
+
     #[inline(never)]
     fn admit_slowly(&self) -> Option<Ticket> {
         let refused = self.summary.is_admitting(&self.clock) == Some(false);
@@ -244,9 +251,14 @@ impl Issuer for Circuit {
 
     #[inline]
     fn record(&self, ticket: &Ticket, verdict: Verdict) {
-        if !(is_routine(ticket, verdict) && self.tally.count(ticket.period, || false)) {
+        if !(is_routine(ticket, verdict) && self.count_success(ticket.period)) {
             self.record_slowly(ticket, verdict);
         }
+    }
+
+    #[inline(always)]
+    fn count_success(&self, period: u32) -> bool {
+        self.tally.count(period, || false)
     }
 
     #[inline]
@@ -266,10 +278,15 @@ impl Gate for Circuit {
 
     #[inline(always)]
     fn admit(self: &Arc<Self>) -> Result<Guard<Self>, Rejected> {
-        match self.summary.admit(&self.clock).or_else(|| self.admit_slowly()) {
-            Some(ticket) => Ok(Guard::new(Arc::clone(self), ticket)),
-            None => self.turn_away().map(|()| Guard::inert()),
-        }
+        // Each arm packs its own ticket, so that the plain one's is a constant but for the period.
+        let ticket: PackedTicket = match self.summary.admit_plainly() {
+            Some(ticket) => ticket.into(),
+            None => match self.admit_otherwise() {
+                Some(ticket) => ticket.into(),
+                None => return self.turn_away().map(|()| Guard::inert()),
+            },
+        };
+        Ok(Guard::new(Arc::clone(self), ticket))
     }
 
     #[inline(always)]

@@ -17,6 +17,8 @@ const TIMES_CALLS: u64 = 1 << 2;
 const SHADOW: u64 = 1 << 3;
 /// A new breaker could take its place with nothing lost.
 const AT_REST: u64 = 1 << 4;
+/// It is `FREE` and needs no stopwatch, so a call's ticket is only its period.
+const PLAIN: u64 = 1 << 5;
 
 /// What a call reads. Only the holder of the machine's lock may call `publish`.
 #[derive(Debug)]
@@ -94,6 +96,7 @@ impl Summary {
             | flag(SHADOW, outlook.shadow)
             | flag(AT_REST, outlook.is_at_rest)
             | flag(FREE, outlook.admits_freely)
+            | flag(PLAIN, outlook.admits_freely && !times_calls)
             | flag(TIMES_CALLS, times_calls);
         self.word.store(word, Ordering::Release);
         let word = period << u32::BITS
@@ -141,6 +144,13 @@ impl Summary {
         let stopwatch =
             if word & TIMES_CALLS != 0 { Stopwatch::Running(clock.now()) } else { Stopwatch::Off };
         Some(Ticket { period: period_of(word), stopwatch, ..Ticket::default() })
+    }
+
+    /// As [`admit`](Self::admit), if the call needs no stopwatch.
+    #[inline]
+    pub(crate) fn admit_plainly(&self) -> Option<Ticket> {
+        let word = self.load();
+        (word & PLAIN != 0).then(|| Ticket { period: period_of(word), ..Ticket::default() })
     }
 
     /// Whether a success that ends now is not slow, and comes while the machine is calm.

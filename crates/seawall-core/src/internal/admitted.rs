@@ -1,6 +1,6 @@
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 
 use pin_project::pin_project;
 
@@ -26,7 +26,8 @@ pub struct Admitted<F, P: Protocol, G: Gate> {
 enum Obstacle<E, G> {
     Unasked(Arc<G>),
     Rejected(Rejected),
-    Broken(E),
+    /// The inner service failed as it became ready. The box keeps every call's future small.
+    Broken(Box<E>),
 }
 
 impl<F, P: Protocol, G: Gate> Admitted<F, P, G> {
@@ -61,9 +62,10 @@ impl<F, P: Protocol, G: Gate> Admitted<F, P, G> {
     }
 
     pub(super) fn broken(protocol: P, error: P::Error) -> Self {
-        Self::blocked(protocol, None, Obstacle::Broken(error))
+        Self::blocked(protocol, None, Obstacle::Broken(Box::new(error)))
     }
 
+    #[cold]
     #[inline]
     fn blocked(protocol: P, future: Option<F>, obstacle: Obstacle<P::Error, G>) -> Self {
         Self { future, guard: Guard::inert(), obstacle: Rare::new(Some(obstacle)), protocol }
@@ -92,25 +94,20 @@ where
                         **this.obstacle = Some(Obstacle::Rejected(rejected));
                     }
                 },
-                Obstacle::Rejected(rejected) if poll_yield(cx).is_ready() => {
+                Obstacle::Rejected(rejected) if may_answer(cx.waker()) => {
                     return Poll::Ready(this.protocol.reject(rejected));
                 }
                 Obstacle::Rejected(_) => {
                     **this.obstacle = Some(obstacle);
                     return Poll::Pending;
                 }
-                Obstacle::Broken(error) => return Poll::Ready(Err(error)),
+                Obstacle::Broken(error) => return Poll::Ready(Err(*error)),
             }
         }
         let future = this.future.as_mut().as_pin_mut().expect("polled after completion");
-        let watch = this.guard.watch();
-        let Poll::Ready(result) = future.poll(cx) else {
-            watch.end();
-            return Poll::Pending;
-        };
-        this.future.set(None);
-        let result = this.protocol.wrap(result);
-        watch.end();
+        let result = ready!(this.guard.supervise(|| future.poll(cx)));
+        this.guard.supervise(|| this.future.set(None));
+        let result = this.guard.supervise(|| this.protocol.wrap(result));
         // The permit is freed even if the user's classifier panics.
         let verdict = on_panic(|| this.protocol.verdict(&result), || drop(this.guard.take()));
         Poll::Ready(match result {
@@ -124,9 +121,16 @@ where
 }
 
 /// Kept out of line, so that a layer's future does not carry a second copy of the admission.
+#[cold]
 #[inline(never)]
 fn admit_late<G: Gate>(gate: Arc<G>) -> Result<Guard<G>, Rejected> {
     gate.admit()
+}
+
+/// It takes only the waker, so that a healthy call need not have a context in memory.
+#[inline]
+fn may_answer(waker: &Waker) -> bool {
+    poll_yield(&mut Context::from_waker(waker)).is_ready()
 }
 
 crate::__debug_by_name!(Admitted<F, P: Protocol, G: Gate>);

@@ -71,15 +71,16 @@ impl<S, P, G: Gate> Gated<S, P, G> {
     {
         if self.gate.is_clear() && self.parked.is_none() {
             let readiness = self.poll_inner(cx);
-            if readiness.is_ready() || self.park(cx, true) {
+            if readiness.is_ready() || self.park(cx.waker(), true) {
                 return readiness;
             }
         }
-        self.poll_ready_slowly(cx)
+        self.poll_ready_slowly(cx.waker())
     }
 
+    /// It takes only the waker, so that the quick path need not have a context in memory.
     #[inline(never)]
-    fn poll_ready_slowly<R>(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), P::Error>>
+    fn poll_ready_slowly<R>(&mut self, waker: &Waker) -> Poll<Result<(), P::Error>>
     where
         S: Service<R>,
         P: Wraps<S::Response, S::Error>,
@@ -87,7 +88,7 @@ impl<S, P, G: Gate> Gated<S, P, G> {
         loop {
             let admitting = self.gate.is_admitting();
             let readiness = match (admitting, self.when_shut) {
-                (true, _) => self.poll_inner(cx),
+                (true, _) => self.poll_inner(&mut Context::from_waker(waker)),
                 (false, WhenShut::Reject) => Poll::Ready(Ok(())),
                 (false, WhenShut::Wait) => Poll::Pending,
             };
@@ -95,7 +96,7 @@ impl<S, P, G: Gate> Gated<S, P, G> {
                 self.parked = None;
                 return readiness;
             }
-            if self.park(cx, admitting) {
+            if self.park(waker, admitting) {
                 return Poll::Pending;
             }
         }
@@ -158,9 +159,10 @@ impl<S, P, G: Gate> Gated<S, P, G> {
 
     /// Asks to be woken when the gate changes from `admitting`. False if it already may have.
     #[cold]
-    fn park(&mut self, cx: &mut Context<'_>, admitting: bool) -> bool {
+    fn park(&mut self, waker: &Waker, admitting: bool) -> bool {
         let parked = self.parked.get_or_insert_with(|| Box::new(Parked::new(&self.gate)));
-        parked.poll_change(cx).is_pending() && self.gate.is_admitting() == admitting
+        parked.poll_change(&mut Context::from_waker(waker)).is_pending()
+            && self.gate.is_admitting() == admitting
     }
 }
 

@@ -1,10 +1,9 @@
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Time;
+use super::{PackedTicket, Ticket};
 use crate::permit::Held;
 use crate::{Outcome, Permit, Verdict};
 
@@ -17,96 +16,22 @@ pub trait Issuer: Send + Sync + 'static {
     /// The call's verdict. Called once, unless the issuer has set `ticket.judged` itself.
     fn record(&self, ticket: &Ticket, verdict: Verdict);
 
+    /// A quick [`record`](Self::record) of a success whose ticket has no flag set and no stopwatch. False
+    /// leaves it to that.
+    #[inline]
+    fn count_success(&self, _period: u32) -> bool {
+        false
+    }
+
     /// The call holds nothing more. Called once, last.
     fn release(&self);
-}
-
-/// What an issuer wants to remember about one call. It is plain data, so that erasing the issuer's
-/// type allocates nothing.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Ticket {
-    /// The stretch of the issuer's life in which the call was admitted.
-    pub period: u32,
-    /// A number for this call, if the issuer needs one.
-    pub serial: u64,
-    /// The calls in flight as this one began, if the issuer learns from its load.
-    pub in_flight: usize,
-    pub stopwatch: Stopwatch,
-    /// Whether the issuer wants to hear of its head, even with no stopwatch running.
-    pub awaits_head: bool,
-    /// Whether the issuer keeps this call on a list.
-    pub listed: bool,
-    /// Whether the call has had its verdict.
-    pub judged: bool,
-}
-
-impl Ticket {
-    /// That of a call that its issuer need not hear from.
-    pub const NO_VERDICT: Self = Self {
-        period: 0,
-        serial: 0,
-        in_flight: 0,
-        stopwatch: Stopwatch::Off,
-        awaits_head: false,
-        listed: false,
-        judged: true,
-    };
-
-    /// Tells `issuer` of a good head, if it wants to know.
-    #[inline]
-    pub fn answered(&mut self, issuer: &(impl Issuer + ?Sized)) {
-        if !self.judged && (self.awaits_head || matches!(self.stopwatch, Stopwatch::Running(_))) {
-            issuer.answered(self);
-        }
-    }
-
-    /// Gives `issuer` the call's verdict, unless it has had one.
-    #[inline]
-    pub fn record(&mut self, issuer: &(impl Issuer + ?Sized), verdict: Verdict) {
-        if !mem::replace(&mut self.judged, true) {
-            issuer.record(self, verdict);
-        }
-    }
-}
-
-/// A call's time to its head.
-#[derive(Clone, Copy, Debug, Default)]
-pub enum Stopwatch {
-    /// Nobody needs to know, so no clock is read.
-    #[default]
-    Off,
-    Running(Time),
-    /// The reading, as the time at which a call that began at zero would have answered.
-    Stopped(Time),
-}
-
-impl Stopwatch {
-    #[inline]
-    pub fn read(self, now: Time) -> Duration {
-        match self {
-            Self::Off => Duration::ZERO,
-            Self::Running(start) => now.since(start),
-            Self::Stopped(reading) => reading.since(Time::ZERO),
-        }
-    }
-
-    /// Leaves out `time`, which was not the dependency's.
-    pub fn discount(&mut self, time: Duration) {
-        if let Self::Running(start) = self {
-            *start = *start + time;
-        }
-    }
-
-    pub fn stop(&mut self, now: Time) {
-        *self = Self::Stopped(Time::ZERO + self.read(now));
-    }
 }
 
 /// A [`Permit`] that knows its issuer's type, so that a healthy call makes no virtual call.
 pub struct Guard<I: Issuer + ?Sized> {
     /// `None` for an inert guard, which holds no slot and gives no verdict. `drop` takes it, out of line.
     issuer: ManuallyDrop<Option<Arc<I>>>,
-    ticket: Ticket,
+    ticket: PackedTicket,
 }
 
 /// A [`Guard`] or a [`Permit`]: what a protocol is handed with a response. A guard is lent, to save
@@ -132,9 +57,12 @@ impl<I: Issuer> Hold for &mut Guard<I> {
 
     #[inline(always)]
     fn finish(self, verdict: Verdict) {
-        Guard::record(self, verdict);
-        if let Some(issuer) = self.issuer.take() {
+        let Some(issuer) = self.issuer.take() else { return };
+        if self.ticket.record_quickly(&*issuer, verdict) {
             issuer.release();
+        } else {
+            *self.issuer = Some(issuer);
+            self.finish_slowly(verdict);
         }
     }
 }
@@ -184,18 +112,18 @@ impl Hold for Permit {
 
 impl<I: Issuer + ?Sized> Guard<I> {
     #[inline]
-    pub fn new(issuer: Arc<I>, ticket: Ticket) -> Self {
-        Self::of(Some(issuer), ticket)
+    pub fn new(issuer: Arc<I>, ticket: impl Into<PackedTicket>) -> Self {
+        Self::of(Some(issuer), ticket.into())
     }
 
     #[inline]
-    fn of(issuer: Option<Arc<I>>, ticket: Ticket) -> Self {
+    fn of(issuer: Option<Arc<I>>, ticket: PackedTicket) -> Self {
         Self { issuer: ManuallyDrop::new(issuer), ticket }
     }
 
     #[inline]
     pub fn inert() -> Self {
-        Self::of(None, Ticket::default())
+        Self::of(None, Ticket::default().into())
     }
 
     /// Moves the guard out, and leaves an inert one.
@@ -227,10 +155,17 @@ impl<I: Issuer + ?Sized> Guard<I> {
         output
     }
 
-    /// [`supervise`](Self::supervise) without the closure, which would copy the request or the response.
+    /// [`supervise`](Self::supervise) without the closure, which would copy the request.
     #[inline(always)]
     pub(super) fn watch(&mut self) -> Watch<'_, I> {
         Watch(self)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn finish_slowly(&mut self, verdict: Verdict) {
+        self.record(verdict);
+        self.let_go();
     }
 
     #[inline(never)]
@@ -270,7 +205,7 @@ impl<I: Issuer + ?Sized> Drop for Watch<'_, I> {
 
 impl<I: Issuer + ?Sized> std::fmt::Debug for Guard<I> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Guard").field(&self.ticket).finish()
+        f.debug_tuple("Guard").field(&self.ticket.unpack()).finish()
     }
 }
 

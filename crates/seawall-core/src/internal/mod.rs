@@ -16,6 +16,7 @@ mod rare;
 mod request;
 pub mod sync;
 mod throttle;
+mod ticket;
 mod time;
 mod wake;
 
@@ -27,13 +28,14 @@ pub use self::admitted::{Admitted, poll_yield};
 pub use self::causes::causes;
 pub use self::events::{Listener, Outbox, contain};
 pub use self::gate::{Gate, Gated, WhenShut};
-pub use self::guard::{Guard, Hold, InFlight, Issuer, Stopwatch, Ticket, on_panic};
+pub use self::guard::{Guard, Hold, InFlight, Issuer, on_panic};
 pub use self::owner::Owner;
 pub use self::parked::{WatcherId, Watchers};
 pub use self::quota::{LONGEST_DEBT, Notice, Policy, Quota, Unit};
 pub use self::rare::Rare;
 pub use self::request::{Stamp, Tape, Taping, Tripwire, Upload, UploadState, Watched};
 pub use self::throttle::Throttle;
+pub use self::ticket::{PackedTicket, Stopwatch, Ticket};
 #[cfg(feature = "humantime")]
 pub use self::time::parse_time;
 pub use self::time::{
