@@ -251,3 +251,23 @@ async fn a_layer_further_out_takes_the_callers_deadline_for_a_cancellation() {
 async fn call_for_ever(maps: &Downstream) -> Result<(), BoxError> {
     maps.run(Boxed::new(), std::future::pending::<Result<(), BoxError>>()).await
 }
+
+#[tokio::test(start_paused = true)]
+async fn under_reqwest_a_callers_own_timeout_is_excused_and_a_connection_that_times_out_is_not() {
+    struct Silent;
+
+    impl reqwest::dns::Resolve for Silent {
+        fn resolve(&self, _: reqwest::dns::Name) -> reqwest::dns::Resolving {
+            Box::pin(std::future::pending())
+        }
+    }
+
+    for (to_connect, failures) in [(HOUR, 0), (ms(80), 1)] {
+        let maps = known_to_take(ms(500), Downstream::new("maps")).await;
+        let client = reqwest::Client::builder().no_proxy().dns_resolver(Silent);
+        let client = client.connect_timeout(to_connect).build().unwrap();
+        let request = client.get("http://maps.invalid/").timeout(ms(100)).build().unwrap();
+        maps.layer(seawall::Reqwest::new()).layer(client).oneshot(request).await.unwrap_err();
+        assert_eq!(results(maps.breaker()).1, failures, "{to_connect:?}");
+    }
+}

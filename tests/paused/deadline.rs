@@ -127,3 +127,23 @@ async fn a_rushed_call_that_has_answered_is_not_overdue() {
     text(response).await.unwrap();
     assert_eq!(results(maps.breaker()), (1, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_short_attempt_is_excused_a_timeout_from_further_in_and_no_other_error() {
+    let timeout = || BoxError::from(TimedOut::new(ms(10)));
+    for (error, failures, next) in
+        [(timeout(), 0, Some(Reason::QueueTimeout)), ("no".into(), 1, None)]
+    {
+        let maps = Downstream::builder("maps").limit(1).queue(9, HOUR).deadline(secs(1));
+        let maps = maps.build().unwrap();
+        let call = |time, result: Result<(), BoxError>| {
+            maps.run(Boxed::new(), async move {
+                sleep(time).await;
+                result
+            })
+        };
+        let (.., last) =
+            futures::join!(call(ms(800), Ok(())), call(ms(10), Err(error)), call(ms(10), Ok(())));
+        assert_eq!((results(maps.breaker()).1, reason(&last)), (failures, next));
+    }
+}

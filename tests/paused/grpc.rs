@@ -141,3 +141,21 @@ async fn a_failure_in_the_head_ends_its_call_whatever_its_body() {
     let _response = bulkhead.run(GrpcClient::new(), async { head }).await.unwrap();
     assert_eq!(bulkhead.in_flight(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_leaves_a_quiet_stream_blames_it_only_if_no_message_has_come() {
+    for (messages, failures) in [(0, 1), (1, 0)] {
+        let maps = seawall::Downstream::new("maps");
+        let head = || Response::builder().header("content-type", "application/grpc");
+        for _ in 0..5 {
+            let answer = head().header("grpc-status", 0).body(Body::empty());
+            maps.run(GrpcClient::new(), async { answer }).await.unwrap();
+        }
+        let (writer, body) = feed();
+        (0..messages).for_each(|_| writer.data("message"));
+        let answer = head().body(Body::new(body));
+        let response = maps.run(GrpcClient::new(), async { answer }).await.unwrap();
+        tokio::time::timeout(secs(5), response.into_body().collect()).await.unwrap_err();
+        assert_eq!(results(maps.breaker()).1, failures, "after {messages}");
+    }
+}

@@ -1,15 +1,18 @@
 //! A body that we wrap still tells its length and its end. hyper frames a message by them.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 
 use http::{Request, Response};
+use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use seawall::{
-    Axum, Body, BoxError, Downstream, HttpClient, Inbound, Priority, Retries, StaleLayer,
-    WholeBodyLayer,
+    Axum, Body, BoxError, CircuitBreaker, Downstream, HttpClient, Inbound, Priority, Retries,
+    StaleLayer, WholeBodyLayer,
 };
-use seawall_tests::feed;
+use seawall_tests::{feed, results};
 use tower::{Layer, ServiceExt, service_fn};
 
 /// "hello", which is a stream as far as any layer can tell.
@@ -74,4 +77,35 @@ async fn a_response_that_was_read_ahead_whole_or_in_part() {
         let client = WholeBodyLayer::new(HttpClient::new(), max_bytes).layer(echo);
         assert_eq!(told(client.oneshot(body).await.unwrap().into_body()).await, expected);
     }
+}
+
+#[tokio::test]
+async fn a_body_that_has_ended_is_a_success_whatever_length_it_tells() {
+    /// As the answer to a HEAD may be.
+    struct Withheld;
+
+    impl http_body::Body for Withheld {
+        type Data = axum::body::Bytes;
+        type Error = Infallible;
+
+        fn poll_frame(
+            self: Pin<&mut Self>,
+            _: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Self::Data>, Infallible>>> {
+            Poll::Ready(None)
+        }
+
+        fn is_end_stream(&self) -> bool {
+            true
+        }
+
+        fn size_hint(&self) -> SizeHint {
+            SizeHint::with_exact(5)
+        }
+    }
+
+    let breaker = CircuitBreaker::new("site");
+    let page = async { Ok::<_, Infallible>(axum::body::Body::new(Withheld)) };
+    let _unread = breaker.run(Axum::new(), page).await;
+    assert_eq!(results(&breaker), (1, 0));
 }

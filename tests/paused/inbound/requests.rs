@@ -11,7 +11,7 @@ use futures::stream::{self, StreamExt};
 use http::{HeaderMap, Request, StatusCode};
 use seawall::{
     Axum, BoxError, Boxed, Bulkhead, BulkheadLayer, Downstream, FallbackLayer, HttpClient, Inbound,
-    InboundTotals, Priority, Scope, State,
+    InboundTotals, Priority, Scope, State, TimedOut,
 };
 use seawall_tests::{Backend, Do, HOUR, ms, results, secs, text};
 use tokio::time::{Instant, sleep};
@@ -259,4 +259,77 @@ async fn an_answer_that_the_protocol_ignores_is_still_served() {
     let layer = api.layer(Axum::new().classify(|_| seawall::Outcome::Ignored));
     assert_eq!(ending(Site::with(layer, axum::Router::new()).get("/scope", &[])).await, "200");
     assert_eq!(api.snapshot().totals().served, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn how_an_answer_counts_depends_on_its_verdict_and_on_whether_it_was_in_time() {
+    let protocol = Axum::new().review(|response, verdict| match response.status().as_u16() {
+        409 => verdict.with_outcome(seawall::Outcome::Ignored).with_fallback(true),
+        410 => verdict.with_outcome(seawall::Outcome::Ignored),
+        _ => verdict,
+    });
+    // The counts are of those that were served, that failed and that timed out.
+    for (status, millis, is_passed_on, counts) in [
+        (200, 50, true, [1, 0, 0]),
+        (410, 49, true, [1, 0, 0]),
+        (409, 49, true, [0, 1, 0]),
+        (500, 49, true, [0, 1, 0]),
+        (504, 49, true, [0, 1, 0]),
+        (410, 50, true, [0, 0, 1]),
+        (504, 50, true, [0, 0, 1]),
+        (500, 50, false, [0, 0, 1]),
+    ] {
+        let page = async move || {
+            sleep(ms(millis)).await;
+            let timed_out = (status == 504).then(|| axum::Extension(TimedOut::new(ms(millis))));
+            (StatusCode::from_u16(status).unwrap(), timed_out, "its own")
+        };
+        let api = Inbound::new("api");
+        let site = Site::with(api.layer(protocol.clone()), Router::new().route("/", get(page)));
+        let response = site.get("/", &[("request-timeout-ms", "50")]).await.unwrap();
+        let InboundTotals { served, failed, timed_out, .. } = api.snapshot().totals();
+        assert_eq!(
+            (text(response).await.unwrap() == "its own", [served, failed, timed_out]),
+            (is_passed_on, counts),
+            "{status} after {millis} ms"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn most_handlers_begin_at_once_after_a_long_run_of_quick_ones_and_none_after_a_slow_one() {
+    let site = Site::new(&Inbound::new("api"));
+    let at_once = async |requests, time| {
+        let (mut count, before) = (0, site.begun());
+        for _ in 0..requests {
+            let request = Request::get("/scope").header("request-timeout-ms", time);
+            let mut call = Box::pin(site.0.clone().oneshot(request.body(Body::empty()).unwrap()));
+            match futures::poll!(&mut call).is_ready() {
+                true => count += 1,
+                false => _ = call.await,
+            }
+        }
+        (count, site.begun() - before)
+    };
+    assert_eq!([at_once(256, "50").await, at_once(32, "50").await], [(0, 256), (30, 32)]);
+    assert_eq!(at_once(8, "0").await.1, 0);
+    assert_eq!(ending(site.get("/sleep/1", &[])).await, "200");
+    assert_eq!(at_once(32, "50").await, (0, 32));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_expires_as_it_waits_for_a_thread_has_the_next_ones_yield() {
+    let site = Site::new(&Inbound::new("api"));
+    let call = || {
+        let request = Request::get("/scope").header("request-timeout-ms", "5");
+        Box::pin(site.0.clone().oneshot(request.body(Body::empty()).unwrap()))
+    };
+    for _ in 0..256 {
+        call().await.unwrap();
+    }
+    let mut late = call();
+    assert!(futures::poll!(&mut late).is_pending());
+    sleep(ms(5)).await;
+    assert_eq!(late.await.unwrap().status(), 504);
+    assert!(futures::poll!(call()).is_pending());
 }

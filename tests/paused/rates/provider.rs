@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use http::{Request, Response};
-use seawall::{Attempts, Endpoints, HttpClient, Rejected, Retries, State};
+use seawall::{Attempts, Endpoints, HttpClient, Registry, Rejected, Retries, State};
 use seawall_tests::{ms, results, secs};
 use tower::{Layer, ServiceExt, service_fn};
 
@@ -134,6 +134,18 @@ async fn unless_it_is_asked_to_a_downstream_follows_nothing() {
         assert_eq!(client.clone().oneshot(Request::default()).await.unwrap().status(), status);
     }
     assert_eq!(results(llm.breaker()), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_ends_when_a_reload_stops_it_following() {
+    let (llm, sent, registry) = (following().build().unwrap(), Sent::new(), Registry::new());
+    registry.add(&llm).unwrap();
+    let client = llm.layer(HttpClient::new()).layer(scripted(&sent, &[PAUSE]));
+    let call = async || reason(&client.clone().oneshot(Request::default()).await);
+    assert_eq!([call().await, call().await], [None, LIMITED]);
+    let config = "[downstream.llm]\nfollow_rate_headers = false\nrate = '9/s'";
+    registry.apply(&config.parse().unwrap()).unwrap();
+    assert_eq!(call().await, None);
 }
 
 #[tokio::test(start_paused = true)]

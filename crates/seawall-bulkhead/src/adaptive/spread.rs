@@ -30,7 +30,7 @@ impl Spread {
         Latency { noise: latency.noise.max(self.usual / root), ..latency }
     }
 
-    /// Learns from a call that answered after its round was judged. No round waits for the costliest
+    /// Learns from a call that answered after its round had ended. No round waits for the costliest
     /// calls, so only these show what they cost.
     pub(super) fn observe_straggler(&mut self, took: Duration) {
         let Some(round) = self.last_round else { return };

@@ -16,8 +16,8 @@ pub trait Issuer: Send + Sync + 'static {
     /// The call's verdict. Called once, unless the issuer has set `ticket.judged` itself.
     fn record(&self, ticket: &Ticket, verdict: Verdict);
 
-    /// A quick [`record`](Self::record) of a success whose ticket has no flag set and no stopwatch. False
-    /// leaves it to that.
+    /// Records a success whose ticket has no flag set and no stopwatch, if that can be done quickly. If
+    /// this returns false, [`record`](Self::record) is called.
     #[inline]
     fn count_success(&self, _period: u32) -> bool {
         false

@@ -48,7 +48,7 @@ impl<B: AnyBody, P: Permits> Tracked<B, P> {
         let (head, body) = response.into_parts();
         let (framing, exact) = (Framing::of(rules, &head.headers), body.size_hint().exact());
         let remaining = declared_len(exact, &head.headers).filter(|_| framing.ends_at_length());
-        let is_over = exact.unwrap_or(0) == 0 && body.is_end_stream();
+        let is_over = body.is_end_stream();
         let call = Call { permits: Some(permits), framing, remaining, read_any: false };
         let mut tracked = Self { body, call };
         if is_over {

@@ -180,12 +180,12 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     }
                     let now = attempt.sent_at().expect("it has been admitted");
                     let (permits, terms) = attempt.as_mut().permits_and_terms();
-                    waited = Some(permits.begin(terms, now)?);
+                    waited = Some(permits.begin(terms, now, server.turns)?);
                     Stage::Running
                 }
                 Stage::Admitted => {
                     let (permits, terms) = attempt.as_mut().permits_and_terms();
-                    waited = Some(permits.begin(terms, Instant::now())?);
+                    waited = Some(permits.begin(terms, Instant::now(), server.turns)?);
                     Stage::Running
                 }
                 Stage::Returning(waiter, spare) => {
@@ -235,7 +235,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                     let permits = attempt.as_mut().permits();
                     if let Some(wait) = waited {
                         let work = || permits.took.since(Time::ZERO + wait);
-                        server.turns.note(wait, polled.is_ready().then(work));
+                        server.turns.worked(polled.is_ready().then(work));
                     }
                     if polled.is_ready() {
                         return polled.map(Ok);
@@ -289,10 +289,11 @@ fn yield_now<T>(cx: &mut Context<'_>) -> Poll<T> {
 
 impl Permits {
     /// Its turn has come. Returns how long it has waited for that with its permit.
-    fn begin(&self, terms: &Terms, now: Instant) -> Result<Duration, Rejected> {
+    fn begin(&self, terms: &Terms, now: Instant, turns: &Turns) -> Result<Duration, Rejected> {
         let parts = &self.downstream.0;
         let wait = self.sent.as_ref().map_or(Duration::ZERO, |sent| now - sent.at);
         parts.bulkhead.was_scheduled_after(wait, now);
+        turns.waited(wait);
         if self.is_too_late(terms, now) { Err(parts.too_late(terms)) } else { Ok(wait) }
     }
 

@@ -7,17 +7,18 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-/// After this many requests in a row that were no trouble, only one in so many yields.
+/// Once `RUN` requests have been admitted since any was seen to be slow, only one in `ONE_IN` yields.
 const RUN: u32 = 256;
 const ONE_IN: u32 = 16;
 
-/// A request is no trouble if it waits less than this for a thread, and is then answered in one go,
-/// in less than the second.
-const SHORT_WAIT: Duration = Duration::from_millis(2);
-const SHORT_WORK: Duration = Duration::from_micros(50);
+/// A request is slow if it waits this long for a thread.
+const LONG_WAIT: Duration = Duration::from_millis(2);
 
-/// The requests since the last that was trouble. Threads may overwrite each other's count, and even a reset:
-/// trouble that lasts is seen again with the next request that has it.
+/// It is also slow if its handler's first poll takes this long, or does not answer.
+const LONG_WORK: Duration = Duration::from_micros(50);
+
+/// The requests admitted since a slow one was seen. Threads may overwrite each other's count, and even
+/// a reset, which the next slow request makes again.
 #[derive(Debug, Default)]
 pub(crate) struct Turns(AtomicU32);
 
@@ -29,10 +30,17 @@ impl Turns {
         run < RUN || run.is_multiple_of(ONE_IN)
     }
 
-    /// A handler was first polled after `wait`. `work` is how long that took, if it answered.
     #[inline]
-    pub(super) fn note(&self, wait: Duration, work: Option<Duration>) {
-        if wait >= SHORT_WAIT || work.is_none_or(|work| work >= SHORT_WORK) {
+    pub(super) fn waited(&self, wait: Duration) {
+        if wait >= LONG_WAIT {
+            self.0.store(0, Relaxed);
+        }
+    }
+
+    /// `work` is how long a handler's first poll took, if it answered.
+    #[inline]
+    pub(super) fn worked(&self, work: Option<Duration>) {
+        if work.is_none_or(|work| work >= LONG_WORK) {
             self.0.store(0, Relaxed);
         }
     }
@@ -47,7 +55,7 @@ mod tests {
     }
 
     #[test]
-    fn all_yield_until_a_long_run_has_been_no_trouble_and_again_after_any() {
+    fn all_yield_until_a_long_run_has_been_quick_and_again_after_a_slow_one() {
         let (us, instant) = (Duration::from_micros, Some(Duration::ZERO));
         for (wait, work, expected) in [
             (us(1_999), Some(us(49)), 2),
@@ -57,7 +65,8 @@ mod tests {
         ] {
             let turns = Turns::default();
             assert_eq!([257, 15, 32].map(|requests| yields(&turns, requests)), [257, 0, 2]);
-            turns.note(wait, work);
+            turns.waited(wait);
+            turns.worked(work);
             assert_eq!(yields(&turns, 32), expected);
         }
     }

@@ -146,7 +146,7 @@ impl Steering {
         self.restart(match was_of_timeouts {
             true if self.is_slow() => before / 3.0,
             true => before / 2.0,
-            // Where most calls fail, now and then a whole round does, and that must cost nothing.
+            // Where most calls fail, now and then a whole round does. So the last halving is undone.
             false => (2.0 * self.limit).min(before).max(before / 2.0),
         });
         self.starts_empty = !was_of_timeouts;
@@ -223,7 +223,7 @@ impl Steering {
         None
     }
 
-    /// Until it has answered, it may be.
+    /// A dependency that has no baseline yet counts as slow.
     fn is_slow(&self) -> bool {
         self.baseline().is_none_or(|baseline| baseline > SLOW)
     }
