@@ -58,6 +58,8 @@ pub(crate) struct Controller {
     /// Until when a server counts as answering quickly.
     is_quick_until: Time,
     generation_began: Time,
+    /// When it last heard of a call's start or end.
+    active_at: Time,
     now: Time,
 }
 
@@ -77,6 +79,7 @@ impl Controller {
             is_for_server: false,
             is_quick_until: Time::ZERO,
             generation_began: Time::ZERO,
+            active_at: Time::ZERO,
             now: Time::ZERO,
         }
     }
@@ -188,6 +191,7 @@ impl Controller {
     /// Either the rest is over, or later calls have overtaken what is left of the round. A server
     /// hears of every answer, because its generations are short and pass only when it is told the time.
     pub(super) fn counted_down(&mut self) {
+        self.active_at = self.now;
         if self.rests_until.is_some() {
             self.begin_round(None);
         } else if self.is_for_server {
@@ -199,6 +203,13 @@ impl Controller {
 
     /// Tags the call if the round wants it. `in_flight` includes this call.
     pub(super) fn admit(&mut self, ticket: &mut Ticket, in_flight: usize) {
+        // The load that a server dipped for has gone, and what comes now must not pay for it.
+        let was_idle =
+            in_flight <= 1 && self.now >= self.active_at + self.at_least(QUICK_GENERATION);
+        if was_idle && self.is_for_server && self.dip.is_some() {
+            self.begin_round(None);
+        }
+        self.active_at = self.now;
         if self.is_sampling() {
             let in_flight = in_flight.max(1);
             self.round.admit(in_flight, self.now);
@@ -210,6 +221,7 @@ impl Controller {
     }
 
     pub(super) fn record(&mut self, ticket: &Ticket, verdict: Verdict, was_hung: bool) {
+        self.active_at = self.now;
         let end = match verdict.outcome() {
             Outcome::Success => End::Answered,
             Outcome::Failure if verdict.is_timeout() => End::TimedOut,

@@ -168,6 +168,25 @@ fn only_a_success_ends_an_outage_and_only_after_errors_does_it_double_again() {
 }
 
 #[test]
+fn a_servers_dip_ends_if_it_falls_idle() {
+    for (mut controller, millis, in_flight, goes_on) in [
+        (server(), 150, 1, false),
+        (server(), 149, 1, true),
+        (server(), 150, 2, true),
+        (controller(), 150, 1, true),
+    ] {
+        let stats = round(20.0, 100.0);
+        let before = Point::of(&stats, stats.latency.unwrap());
+        controller.begin_round(Some(Dip::before_a_cut(before, 0.0)));
+        controller.advance(at(50), || false);
+        controller.counted_down();
+        controller.advance(at(millis), || false);
+        controller.admit(&mut Ticket::default(), in_flight);
+        assert_eq!(controller.dip.is_some(), goes_on, "{in_flight} at {millis}");
+    }
+}
+
+#[test]
 fn a_dip_with_few_permits_eases_off_as_it_drags_on() {
     for (load, limits) in [(5.0, [3, 3, 5, 5]), (15.0, [2, 2, 5, 9]), (200.0, [30; 4])] {
         let (mut controller, stats) = (controller(), round(load, 1_000.0 / load.powi(2)));
