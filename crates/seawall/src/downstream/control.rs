@@ -1,22 +1,19 @@
 //! Changing a downstream while it runs, together with the ones that it has made for its keys.
 //!
-//! A change is made under the downstream's lock, and a key is made under it too. So changes reach
+//! A change is made under the downstream's lock, and a [key](super::keys) is made under it too. So changes reach
 //! every key in one order, and a new key misses none. Listeners and wakers run once the lock is released.
 
-use std::fmt::Display;
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use seawall_breaker::Override;
 use seawall_breaker::internal::Change;
-use seawall_breaker::{CircuitBreaker, Override};
-use seawall_bulkhead::internal::{Client, Sizing};
+use seawall_bulkhead::internal::Sizing;
+use seawall_core::ConfigError;
 use seawall_core::internal::{deadline_after, defer_wakes};
-use seawall_core::{ConfigError, KeyOf, Keyed};
-use seawall_fallback::FallbackCounter;
 use tokio::time::Instant;
 
-use super::key_list::KeyList;
+use super::keys::KeyList;
 use super::{Downstream, Parts, Settings};
 use crate::meter::RateSettings;
 use crate::{EventKind, Rate};
@@ -64,38 +61,6 @@ pub(super) enum Update {
 }
 
 impl Downstream {
-    /// A downstream for each key, such as each host, with this one's settings and override. They
-    /// follow this one through reloads, and are named `name/key`. The limit and the rates are for
-    /// each key. In a pool each is a guest, which borrows shared permits and has no use of a floor.
-    ///
-    /// A key's [`health`](Self::health), [`events`](Self::events) and [`on_attempt`](Self::on_attempt) cover the
-    /// calls of this downstream and all of its keys.
-    ///
-    /// Each call of this makes downstreams of its own. To have two clients share a key's limit and
-    /// breaker, clone the [`Keyed`].
-    ///
-    /// ```
-    /// # use seawall::{Boxed, Downstream, DownstreamLayer};
-    /// let shards = Downstream::builder("shards").limit(20).build()?;
-    /// let layer = DownstreamLayer::keyed(Boxed::new(), shards.per_key(16, |user: &u64| user % 16));
-    /// # Ok::<(), seawall::ConfigError>(())
-    /// ```
-    pub fn per_key<Req, K>(&self, max_keys: usize, key: impl KeyOf<Req, K>) -> Keyed<Req, K, Self>
-    where
-        K: Display + Hash + Eq + Clone + Send + Sync + 'static,
-    {
-        let (parent, overflow) = (self.clone(), self.make_for("(overflow)".to_owned()));
-        Keyed::new(max_keys, key, move |key: &K| parent.make_for(key.to_string()))
-            .overflow_to(overflow)
-    }
-
-    /// The downstreams that [`per_key`](Self::per_key) has made and not evicted, oldest first, each
-    /// with its key as text. That of the overflow is `(overflow)`, and two may have the same.
-    pub fn keys(&self) -> Vec<(String, Self)> {
-        let (keys, _) = defer_wakes(|| self.0.control.lock().keys.list());
-        keys.into_iter().map(|key| (key.name, key.downstream)).collect()
-    }
-
     /// In shadow mode the breaker, the limit and the rates count what they would have rejected, and admit it.
     /// The timeout and overrides still apply.
     ///
@@ -199,41 +164,6 @@ impl Downstream {
         });
         [&self.0].into_iter().chain(&keys).for_each(|parts| parts.circuit().notify());
     }
-
-    fn make_for(&self, key: String) -> Self {
-        let made = defer_wakes(|| self.add_key(key, &mut self.0.control.lock()));
-        made.circuit().notify();
-        Self(made)
-    }
-
-    fn add_key(&self, key: String, control: &mut Control) -> Arc<Parts> {
-        let name: Arc<str> = format!("{}/{key}", self.name()).into();
-        let Settings { breaker, sizing, rates, shadow, .. } = self.settings();
-        let breaker = breaker.build(Arc::clone(&name), CircuitBreaker::builder(""));
-        let bulkhead = Client::new(sizing.build_beside(self.bulkhead(), &name));
-        let (settings, latencies) =
-            (Arc::clone(&self.0.settings.get()), self.0.latencies.for_key());
-        let made = Arc::new(Parts::new(
-            name,
-            settings,
-            breaker,
-            bulkhead,
-            latencies,
-            (Arc::clone(&self.0.journal), FallbackCounter::of(self.0.journal.as_owner())),
-        ));
-
-        made.circuit().log_to(self.0.journal.key_log());
-        let inherited = [
-            Some(Update::Rates(rates)),
-            shadow.then_some(Update::Shadow(true)),
-            control.last_override.map(Update::Override),
-        ];
-        for update in inherited.iter().flatten() {
-            made.apply(update, &mut made.control.lock(), true, &mut Vec::new());
-        }
-        control.keys.add(key, Self(Arc::clone(&made)));
-        made
-    }
 }
 
 impl Parts {
@@ -256,7 +186,7 @@ impl Parts {
     }
 
     /// Adds each key that it reaches to `keys`. A parent's lock is always taken before its key's.
-    fn apply(
+    pub(super) fn apply(
         &self,
         update: &Update,
         control: &mut Control,

@@ -1,4 +1,4 @@
-//! A downstream for each key.
+//! The layer that puts each request behind the downstream for its key.
 
 use std::hash::Hash;
 use std::sync::Arc;

@@ -10,7 +10,7 @@
 //!
 //! A [`call`] to a service, a [`closure`] and a future to [`run`] are the three kinds of work. [`service`],
 //! [`balance`], [`keyed`] and `middleware` only start calls, and `serve` runs an `Inbound`'s.
-//! [`control`] changes a running downstream, and [`observe`] reads what its attempts [`trace`].
+//! [`control`] changes a running downstream and its [`keys`], and [`observe`] reads what its attempts [`trace`].
 
 mod admit;
 mod attempt;
@@ -24,8 +24,8 @@ mod dispatch;
 mod driver;
 mod hedging;
 mod hooks;
-mod key_list;
 mod keyed;
+mod keys;
 mod latency;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
