@@ -1,5 +1,8 @@
 //! A downstream's own rate of calls, and the line for it.
 
+use std::pin::pin;
+use std::task::{Context, Wake, Waker};
+
 use futures::{FutureExt, poll};
 use seawall::{Hedge, Outcome, Override, Rejected, Retries, Trip};
 use seawall_tests::{Backend, Do, ms, record, results, secs};
@@ -224,4 +227,36 @@ async fn going_into_shadow_mode_lets_the_waiters_go() {
     sleep(ms(100)).await;
     llm.set_shadow(true);
     assert_eq!((endings(calls).await, sent.times()), ([None; 3], vec![0, 100, 100]));
+}
+
+/// Runs a closure when it is woken.
+struct OnWake<F>(F);
+
+impl<F: Fn() + Send + Sync> Wake for OnWake<F> {
+    fn wake(self: Arc<Self>) {
+        (self.0)();
+    }
+}
+
+/// How a call ends if `change` is made after it has looked at its downstream, and before it is there to be told.
+/// The waiter that it displaces is woken in just that gap.
+async fn racing(change: fn(&Downstream)) -> Option<Reason> {
+    let (llm, sent) = (metered(Rate::per_minute(1)).queue(2, HOUR).build().unwrap(), Sent::new());
+    let _spender_and_first = [(); 2].map(|()| sent.call_as(Priority::Critical, &llm, 0));
+    sleep(ms(100)).await;
+    let changed = llm.clone();
+    let waker = Waker::from(Arc::new(OnWake(move || change(&changed))));
+    let mut displaced = pin!(llm.run(Boxed::new(), async { Ok::<_, BoxError>(()) }));
+    assert!(displaced.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+
+    let newcomer = llm.run(Boxed::new(), async { Ok::<_, BoxError>(()) });
+    let result = Scope::new().priority(Priority::High).run(newcomer).now_or_never();
+    reason(&result.expect("it ends at its first poll"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_joins_the_line_as_the_breaker_opens_or_shadow_mode_begins_does_not_wait() {
+    let open = racing(|llm| llm.set_override(Override::Open, HOUR)).await;
+    assert_eq!(open, Some(Reason::Open));
+    assert_eq!(racing(|llm| llm.set_shadow(true)).await, None);
 }
