@@ -40,8 +40,20 @@ enum State<S: Service<Req>, Req> {
 struct Visit {
     inbound: Inbound,
     priority: Option<Priority>,
-    /// Its keys' limiters, which are paid back if it is shed, and when it paid.
-    paid: Rare<Box<(Vec<RateLimiter>, Instant)>>,
+    /// These are paid back if it is shed.
+    paid: Rare<Box<[Payment]>>,
+}
+
+/// What a request has paid to one of its keys' limiters.
+pub(super) struct Payment {
+    pub(super) limiter: RateLimiter,
+    pub(super) at: Instant,
+}
+
+impl Payment {
+    pub(super) fn refund(&self) {
+        self.limiter.refund(self.at.elapsed());
+    }
 }
 
 impl Visit {
@@ -69,10 +81,10 @@ impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
     pub(super) fn guarded(
         protocol: P,
         inbound: Inbound,
-        paid: Vec<RateLimiter>,
+        paid: Vec<Payment>,
         serving: Serving<S, Req>,
     ) -> Self {
-        let paid = Rare::new((!paid.is_empty()).then(|| Box::new((paid, Instant::now()))));
+        let paid = Rare::new((!paid.is_empty()).then(|| paid.into_boxed_slice()));
         let visit = Visit { inbound, priority: Some(serving.scope().rank()), paid };
         Self { state: State::Guarded(serving, visit), protocol }
     }
@@ -108,9 +120,7 @@ where
             Served::Shed(_) => |it| &it.shed,
         });
         if let Served::Shed(reason) = served {
-            if let Some((limiters, at)) = visit.paid.as_deref() {
-                limiters.iter().for_each(|limiter| limiter.refund(at.elapsed()));
-            }
+            visit.paid.iter().flatten().for_each(Payment::refund);
             let Inbound(parts) = &visit.inbound;
             seawall_core::__log_throttled!(parts.shed_log, warn, inbound = ?parts.pipeline.name(), ?reason, "shedding requests");
             mark_as_shed(&mut response, reason);

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use http::request::Parts;
 use http::{Request, Response};
@@ -13,8 +12,10 @@ use seawall_core::protocol::TimesOut;
 use seawall_core::{Keyed, Priority, Rejected, Scope};
 use seawall_http::ServerProtocol;
 use seawall_http::internal::{claimed_priority, watch_incoming};
+use tokio::time::Instant;
 use tower::{Layer, Service};
 
+use super::future::Payment;
 use super::{Inbound, InboundFuture};
 use crate::RateLimiter;
 use crate::downstream::{Dispatch, Serving};
@@ -148,22 +149,22 @@ where
 }
 
 impl Inbound {
-    /// Returns the limiter that the request has paid. In shadow mode it may go on without.
+    /// Has the request pay each of its keys. In shadow mode it may go on with some unpaid.
     fn pay(
         &self,
         limiters: &[Keys<Request<()>, RateLimiter>],
         head: &Request<()>,
-    ) -> Result<Vec<RateLimiter>, Rejected> {
-        let mut paid = Vec::new();
+    ) -> Result<Vec<Payment>, Rejected> {
+        let mut paid = Vec::with_capacity(limiters.len());
         for keys in limiters {
             match keys.find(head).and_then(|it| it.try_acquire(1).map(|()| it.clone())) {
-                Ok(limiter) => paid.push(limiter),
+                Ok(limiter) => paid.push(Payment { limiter, at: Instant::now() }),
                 Err(_) if self.0.pipeline.is_rate_shadowing() => {
                     self.0.shadowed_by_key.increment();
                     break;
                 }
                 Err(rejected) => {
-                    paid.iter().for_each(|limiter| limiter.refund(Duration::ZERO));
+                    paid.iter().for_each(Payment::refund);
                     return Err(rejected);
                 }
             }
