@@ -75,6 +75,18 @@ async fn a_look_up_that_fails_hangs_or_finds_nothing_keeps_the_last_endpoints() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn two_followers_do_not_keep_each_other_alive() {
+    let endpoints = Endpoints::default();
+    let follow = || endpoints.clone().follow(async || Ok::<_, u8>(["a"]), secs(10), |_| ());
+    let followers = [tokio::spawn(follow()), tokio::spawn(follow())];
+    sleep(secs(25)).await;
+    assert!(!followers.iter().any(|it| it.is_finished()));
+    drop(endpoints);
+    sleep(secs(10)).await;
+    assert!(followers.iter().all(|it| it.is_finished()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_look_up_and_a_snapshot_are_bounded() {
     let (maps, endpoints) = (retrying(), Endpoints::default());
     let client = balance(&maps, &endpoints);

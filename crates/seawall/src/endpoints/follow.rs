@@ -60,9 +60,12 @@ impl<S: Clone> Endpoints<S> {
         E: Display,
     {
         let (mut known, mut was_failing) = (BTreeMap::new(), false);
-        while Arc::strong_count(&self.services) > 1 {
+        let alive = self.into_weak();
+        while alive().is_some() {
             let problem = match timeout(LOOKUP_TIMEOUT, look_up()).await {
-                Ok(Ok(found)) => self.adopt(found, &mut known, &mut connect).err(),
+                Ok(Ok(found)) => {
+                    alive().and_then(|it| it.adopt(found, &mut known, &mut connect).err())
+                }
                 Ok(Err(error)) => Some(error.to_string()),
                 Err(_) => Some("it timed out".to_owned()),
             };
@@ -77,6 +80,12 @@ impl<S: Clone> Endpoints<S> {
             let pace = if known.is_empty() { every.min(FIRST_PACE) } else { every };
             sleep(pace.max(LEAST_PACE)).await;
         }
+    }
+
+    /// Gives the endpoints for as long as something else holds them.
+    fn into_weak(self) -> impl Fn() -> Option<Self> {
+        let (services, roster) = (Arc::downgrade(&self.services), Arc::downgrade(&self.roster));
+        move || Some(Self { services: services.upgrade()?, roster: roster.upgrade()? })
     }
 
     fn adopt<A: Display>(
