@@ -7,10 +7,10 @@ use allocation_counter::measure;
 use futures::FutureExt;
 use seawall::{
     BoxError, Boxed, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, Downstream,
-    FallbackLayer, Keyed, Outcome, Pool, Rate, RateLimitLayer, RateLimiter, Rejectable, Rejected,
-    Reqwest, TimedOut, TimeoutLayer, Typed,
+    FallbackLayer, HttpClient, Keyed, Outcome, Pool, Rate, RateLimitLayer, RateLimiter, Rejectable,
+    Rejected, Reqwest, TimedOut, TimeoutLayer, Typed,
 };
-use seawall_tests::{HOUR, Origin, breaker, record, reqwest_client, reqwest_get};
+use seawall_tests::{HOUR, Origin, breaker, feed, record, reqwest_client, reqwest_get, text};
 use tokio::runtime::{Builder, Runtime};
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
@@ -188,6 +188,20 @@ async fn a_downstreams_first_call_makes_its_latencies_and_its_history() {
     // The first of all also sets up what every downstream shares.
     first();
     assert_eq!(first(), 3);
+}
+
+#[tokio::test]
+async fn a_body_that_is_read_or_dropped_does_not_live_on_until_its_timeout() {
+    let maps = Downstream::builder("maps").timeout(HOUR).build().unwrap();
+    let call = |is_read: bool| {
+        let (feed, body) = feed();
+        let head = ready(Ok::<_, BoxError>(http::Response::new(body)));
+        let response = maps.run(HttpClient::new(), head).now_or_never().unwrap().unwrap();
+        drop(feed);
+        is_read.then(|| text(response).now_or_never().unwrap().unwrap());
+    };
+    call(true);
+    assert_eq!([true, false].map(|is_read| measure(|| call(is_read)).bytes_current), [0, 0]);
 }
 
 #[test]

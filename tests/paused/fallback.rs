@@ -66,6 +66,15 @@ async fn a_failure_handed_back_is_no_answer_but_the_handlers_own_503_is() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_is_handed_back_is_no_answer_though_it_is_not_held_against_the_dependency() {
+    let protocol = HttpClient::new().review(|_, verdict| verdict.with_fallback(true));
+    let declines = FallbackLayer::new(protocol, |failure| async { failure.into_result() });
+    let response = declines.layer(service_fn(status)).oneshot(404).await.unwrap();
+    assert!(response.status() == 404 && response.extensions().get::<Degraded>().is_none());
+    assert_eq!((declines.counter().answered(), declines.counter().unanswered()), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn when_both_fail_the_caller_gets_the_second_and_the_log_the_first() {
     let logs = Logs::capture(tracing::Level::WARN);
     let declines = FallbackLayer::new(Boxed::new(), |failure| async { failure.into_result() });

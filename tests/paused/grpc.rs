@@ -115,6 +115,23 @@ async fn a_declared_length_does_not_end_a_call_before_its_trailers() {
     }
 }
 
+#[tokio::test]
+async fn two_layers_each_judge_the_trailers_by_their_own_rules() {
+    for lenient in [
+        GrpcClient::new().classify(|_| Outcome::Success),
+        GrpcClient::new().review(|_, verdict| verdict.with_outcome(Outcome::Success)),
+    ] {
+        let (inner, outer, (writer, body)) = (breaker(100, HOUR), breaker(100, HOUR), feed());
+        let head = Response::builder().header("content-type", "application/grpc");
+        let call = inner.run(GrpcClient::new(), async { head.body(Body::new(body)) });
+        let response = outer.run(lenient, call).await.unwrap();
+        writer.trailer("grpc-status", "14");
+        drop(writer);
+        response.into_body().collect().await.unwrap();
+        assert_eq!([results(&inner), results(&outer)], [(0, 1), (1, 0)]);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn no_retry_waits_past_a_requests_own_timeout() {
     for (timeout, retries) in [("900m", 0), ("1100m", 1)] {

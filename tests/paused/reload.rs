@@ -122,6 +122,18 @@ fn a_built_in_limit_becomes_the_ceiling_in_a_pool() {
 }
 
 #[test]
+fn the_pool_that_a_config_names_takes_the_place_of_a_built_in_bulkhead() {
+    let config = "pool.p.shared = 500\ndownstream.maps.pool = 'p'".parse().unwrap();
+    let other = Pool::builder("other").partition("maps", 5).shared(1).build().unwrap();
+    for bulkhead in [Bulkhead::adaptive("maps"), other.bulkhead("maps").unwrap()] {
+        let maps = Downstream::builder("maps").bulkhead(bulkhead);
+        let registry = Registry::from_config_over(&config, [maps]).unwrap();
+        let maps = registry.downstream("maps").unwrap();
+        assert_eq!(registry.pool_of(&maps).unwrap().name(), "p");
+    }
+}
+
+#[test]
 fn a_partition_is_resized_whatever_its_downstream_is_called() {
     let pool =
         Pool::builder("p").partition_with_ceiling("batch", 5, 50).shared(100).build().unwrap();
@@ -260,13 +272,16 @@ fn the_listed_config_leaves_out_what_has_no_effect() {
 }
 
 #[test]
-fn turning_slow_after_off_drops_an_inherited_slow_rate() {
+fn turning_slow_after_off_drops_the_slow_rate() {
     let slow = |it: seawall::CircuitBreakerBuilder| {
         it.trip(Trip::rate(0.5, Window::calls(10)).or_slow(secs(1), 0.5))
     };
-    let config = "downstream.maps.breaker.slow_after = 'off'".parse().unwrap();
-    let registry = Registry::from_config_over(&config, [Downstream::builder("maps").breaker(slow)]);
-    assert!(!registry.unwrap().to_toml().contains("slow_rate"));
+    for keys in ["slow_after = 'off'", "slow_after = 'off', slow_rate = 0.9"] {
+        let config = format!("downstream.maps.breaker = {{ {keys} }}").parse().unwrap();
+        let maps = Downstream::builder("maps").breaker(slow);
+        let listed = Registry::from_config_over(&config, [maps]).unwrap().to_toml();
+        assert!(!listed.contains("slow_rate"), "{listed}");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Response};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use seawall::{
     Axum, Body, BoxError, Boxed, CircuitBreakerLayer, Downstream, DownstreamBuilder, FallbackLayer,
     HttpClient, Reason, Rejected, Retries, RetryPolicy, TimedOut, Trip,
@@ -247,4 +247,21 @@ async fn under_towers_retry_a_call_earns_once_however_many_attempts_it_makes() {
         service.clone().oneshot(Do::ERR).await.unwrap_err();
     }
     assert_eq!(backend.calls(), 101 + 2 + 50);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recorded_body_is_sent_again_with_its_trailers() {
+    let (maps, seen) = (retrying(Retries::new().record_bodies()), Mutex::new(Vec::new()));
+    let backend = service_fn(async |request: Request<Body>| {
+        let body = request.into_body().collect().await.unwrap();
+        seen.lock().unwrap().push((body.trailers().map(|it| it["sum"].clone()), body.to_bytes()));
+        Response::builder().status(503).body(Body::empty())
+    });
+    let (feed, body) = feed();
+    feed.data("page");
+    feed.trailer("sum", "7");
+    drop(feed);
+    let client = maps.build().unwrap().layer(HttpClient::new()).layer(backend);
+    client.oneshot(Request::put("/").body(body).unwrap()).await.unwrap();
+    assert_eq!(*seen.lock().unwrap(), vec![(Some(7.into()), "page".into()); 3]);
 }

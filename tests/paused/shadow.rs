@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use seawall::{Boxed, Bulkhead, BulkheadLayer, Downstream, Registry};
-use seawall_tests::{Backend, Do, HOUR, ms};
+use seawall_tests::{Backend, Do, HOUR, ms, results};
 use tower::{Layer, Service, ServiceExt};
 
 fn on(bulkhead: &Bulkhead, name: &str) -> Downstream {
@@ -64,6 +64,12 @@ async fn calls_that_shadow_mode_lets_through_take_no_place_in_anothers_queue() {
     let queueing = || Downstream::builder("any").bulkhead(bulkhead.clone()).queue(5, HOUR);
     let (trial, reads) = (queueing().shadow(true).build().unwrap(), queueing().build().unwrap());
     assert_eq!(tokio::join!(through(&trial), through(&reads)), (50, 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_breaker_does_not_hear_of_calls_that_the_bulkhead_would_have_rejected() {
+    let trial = Downstream::builder("trial").limit(2).shadow(true).build().unwrap();
+    assert_eq!((through(&trial).await, results(trial.breaker())), (50, (2, 0)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -146,11 +146,12 @@ fn totals_never_fall_while_other_threads_evict_keys() {
 #[tokio::test(start_paused = true)]
 async fn the_totals_of_an_evicted_key_include_those_of_its_own_keys() {
     let maps = Downstream::new("maps");
-    let tenants = maps.per_key(1, |&key: &u8| key);
+    let (tenants, mut kept) = (maps.per_key(1, |&key: &u8| key), Vec::new());
     for tenant in 0..20 {
         let users = tenants.lease(tenant).unwrap().per_key(1, |&key: &u8| key);
-        let work = async { Ok::<_, BoxError>(()) };
-        users.lease(0).unwrap().run(Boxed::new(), work).await.unwrap();
+        let user = Downstream::clone(&users.lease(0).unwrap());
+        user.run(Boxed::new(), async { Ok::<_, BoxError>(()) }).await.unwrap();
+        kept.extend((tenant % 2 == 0).then_some(user));
     }
     assert_eq!(maps.totals().successes, 20);
 }

@@ -163,4 +163,10 @@ mod tests {
         assert!(!is_timeout(&io::Error::from(io::ErrorKind::ConnectionReset)));
         assert_eq!(TimedOut::find(&io::Error::from(ours.clone())), Some(ours));
     }
+
+    #[test]
+    fn an_injected_error_does_not_claim_to_have_waited() {
+        let injected = TimedOut::new(Duration::from_secs(1)).delayed_by(DelayedBy::Fault);
+        assert_eq!(injected.source().unwrap().to_string(), "it was never sent");
+    }
 }

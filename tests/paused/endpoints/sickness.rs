@@ -115,6 +115,15 @@ async fn a_retry_and_a_hedge_go_elsewhere() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_retry_that_goes_elsewhere_needs_no_time_for_a_backoff() {
+    let (all, endpoints) = replicas([Do::ERR; 3]);
+    let maps =
+        Downstream::builder("maps").deadline(ms(1)).retry(Retries::new().backoff(HOUR, HOUR));
+    balance(&maps.build().unwrap(), &endpoints).oneshot(()).await.unwrap_err();
+    assert_eq!(all.map(|it| it.calls()), [1; 3]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn callers_that_leave_early_take_no_healthy_endpoint_out() {
     fastrand::seed(1);
     let (maps, (_, endpoints)) = (retrying(), replicas([HEALTHY; 2]));

@@ -266,6 +266,7 @@ async fn how_an_answer_counts_depends_on_its_verdict_and_on_whether_it_was_in_ti
     let protocol = Axum::new().review(|response, verdict| match response.status().as_u16() {
         409 => verdict.with_outcome(seawall::Outcome::Ignored).with_fallback(true),
         410 => verdict.with_outcome(seawall::Outcome::Ignored),
+        502 => verdict.with_fallback(false),
         _ => verdict,
     });
     // The counts are of those that were served, that failed and that timed out.
@@ -274,6 +275,7 @@ async fn how_an_answer_counts_depends_on_its_verdict_and_on_whether_it_was_in_ti
         (410, 49, true, [1, 0, 0]),
         (409, 49, true, [0, 1, 0]),
         (500, 49, true, [0, 1, 0]),
+        (502, 49, true, [0, 1, 0]),
         (504, 49, true, [0, 1, 0]),
         (410, 50, true, [0, 0, 1]),
         (504, 50, true, [0, 0, 1]),

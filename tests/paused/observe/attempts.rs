@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use opentelemetry::trace::{SpanKind, Status, TracerProvider};
-use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider};
+use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider, SpanData};
 use seawall::{AttemptReport, Endpoints, Hedge, HttpClient, Outcome, Override, Retries};
 use seawall_tests::{Logs, feed, text};
 use tower::service_fn;
@@ -73,14 +73,25 @@ async fn it_hears_of_a_hedges_loser_and_of_a_body_once_that_has_ended() {
     );
 }
 
-#[tokio::test(start_paused = true)]
-async fn each_attempt_is_a_client_span_to_opentelemetry_between_its_callers_and_its_works() {
+/// What OpenTelemetry is sent while `work` runs.
+async fn spans_of(work: impl AsyncFnOnce()) -> Vec<SpanData> {
     let exporter = InMemorySpanExporter::default();
     let provider = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build();
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
     let _keeps_callsites_alive = Logs::capture(Level::INFO);
     let _installed = tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
+    work().await;
+    exporter.get_finished_spans().unwrap()
+}
 
+/// It shows if a field was recorded twice.
+fn field(span: &SpanData, name: &str) -> String {
+    let found = span.attributes.iter().filter(|it| it.key.as_str() == name);
+    found.map(|it| it.value.to_string()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_attempt_is_a_client_span_to_opentelemetry_between_its_callers_and_its_works() {
     let (maps, mut statuses) = (
         Downstream::builder("maps").retry(Retries::new()).build().unwrap(),
         [503, 200].into_iter(),
@@ -90,9 +101,11 @@ async fn each_attempt_is_a_client_span_to_opentelemetry_between_its_callers_and_
             http::Response::builder().status(statuses.next().unwrap()).body(String::new());
         async { tracing::info_span!("work").in_scope(|| response) }
     };
-    maps.call(HttpClient::new(), attempt).instrument(tracing::info_span!("caller")).await.unwrap();
-
-    let spans = exporter.get_finished_spans().unwrap();
+    let spans = spans_of(async move || {
+        let call = maps.call(HttpClient::new(), attempt);
+        call.instrument(tracing::info_span!("caller")).await.unwrap();
+    })
+    .await;
     let [work, first, _, second, caller] = &spans[..] else { panic!("{spans:#?}") };
     assert_eq!(
         [work.parent_span_id, first.parent_span_id],
@@ -107,15 +120,18 @@ async fn each_attempt_is_a_client_span_to_opentelemetry_between_its_callers_and_
         "http.response.status_code",
         "error.type",
     ];
-    let values = [first, second].map(|span| {
-        fields.map(|name| {
-            span.attributes
-                .iter()
-                .find(|it| it.key.as_str() == name)
-                .map_or(String::new(), |it| it.value.to_string())
-        })
-    });
+    let values = [first, second].map(|span| fields.map(|name| field(span, name)));
     assert_eq!(values, [["maps", "1", "", "503", "failure"], ["maps", "2", "1", "200", ""]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_attempts_span_has_its_number_and_says_that_it_timed_out() {
+    let spans = spans_of(async || {
+        let client = Downstream::new("maps").layer(Boxed::new()).layer(Backend::default());
+        client.oneshot(Do::Hang).await.unwrap_err();
+    })
+    .await;
+    assert_eq!(["attempt", "error.type"].map(|name| field(&spans[0], name)), ["1", "timeout"]);
 }
 
 #[tokio::test(start_paused = true)]

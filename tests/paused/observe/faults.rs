@@ -23,6 +23,7 @@ fn only_a_downstream_that_allows_it_takes_one_and_it_must_do_something_and_end()
         (Fault::new(), HOUR, "delay"),
         (error.delay(Duration::MAX), HOUR, "delay"),
         (error.share(f64::NAN), HOUR, "share"),
+        (error.share(0.0), HOUR, "share"),
         (error.share(50.0), HOUR, "share"),
         (error, Duration::ZERO, "for"),
         (error, Duration::MAX, "for"),
@@ -30,6 +31,7 @@ fn only_a_downstream_that_allows_it_takes_one_and_it_must_do_something_and_end()
         assert_eq!(maps.set_fault(fault, time).unwrap_err().field(), field);
     }
     assert_eq!(maps.snapshot().fault, None);
+    maps.set_fault(error.delay(24 * HOUR), 24 * HOUR).unwrap();
 }
 
 #[tokio::test(start_paused = true)]

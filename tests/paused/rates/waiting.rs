@@ -221,6 +221,16 @@ async fn shadow_mode_sends_at_once_and_counts_what_the_queue_could_not_have_held
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_only_shadow_mode_let_through_gets_no_refund() {
+    let llm = metered(ONE_A_SECOND).shadow(true).build().unwrap();
+    Sent::new().call(&llm, 0).await.unwrap().unwrap();
+    let (unready, mut handle) = tower_test::mock::pair::<Do, ()>();
+    handle.allow(0);
+    assert!(llm.layer(Boxed::new()).layer(unready).oneshot(Do::OK).now_or_never().is_none());
+    assert_eq!(llm.snapshot().rate.unwrap().calls.unwrap().available, 0.0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn going_into_shadow_mode_lets_the_waiters_go() {
     let (llm, sent) = (queueing(9), Sent::new());
     let calls = [(); 3].map(|()| sent.call(&llm, 0));

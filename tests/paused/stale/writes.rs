@@ -2,10 +2,11 @@
 
 use std::future::pending;
 
-use http::Request;
-use seawall::{HttpClient, Override, StaleLayer};
+use http::{Request, Response};
+use seawall::{Body, FallbackLayer, HttpClient, Override, StaleLayer};
 use seawall_tests::{HOUR, ms};
 use tokio::time::timeout;
+use tower::{Layer, ServiceExt, service_fn};
 
 use super::{Client, answer, get, holding, layer};
 
@@ -34,6 +35,15 @@ async fn a_write_that_was_rejected_or_refused_leaves_the_page() {
     client.breaker.set_override(Override::Open, HOUR);
     client.call(Request::delete("/"), async { unreachable!() }).await.unwrap_err();
     assert_eq!(client.stored(get("/", &[])).await.unwrap(), "page");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallbacks_refusal_does_not_show_that_the_write_was_refused() {
+    let client = holding(&[]).await;
+    let fallback = FallbackLayer::new(HttpClient::new(), async |_| answer(409, &[], ""));
+    let reset = service_fn(async |()| Err::<Response<Body>, _>("connection reset"));
+    client.call(Request::post("/"), fallback.layer(reset).oneshot(())).await.unwrap();
+    assert_eq!(client.stored(get("/", &[])).await, None);
 }
 
 #[tokio::test(start_paused = true)]

@@ -51,6 +51,13 @@ fn a_policy_gives_a_quota_its_unit_and_a_reset_that_is_missing() {
 }
 
 #[test]
+fn a_reset_may_be_now_but_not_negative() {
+    let after = |reset| quotas(&["x-ratelimit-remaining: 5", reset]);
+    assert_eq!(after("x-ratelimit-reset: 0"), [(Calls, 5, 0, None)]);
+    assert_eq!(after("x-ratelimit-reset: -1"), []);
+}
+
+#[test]
 fn openai_gives_durations_and_anthropic_moments() {
     let openai = [
         "x-ratelimit-remaining-requests: 59",
@@ -117,10 +124,19 @@ fn a_refusal_pauses_for_its_retry_after_or_else_until_the_reset() {
 
 #[test]
 fn quotas_are_told_apart_and_only_a_spent_one_of_calls_gives_a_rate() {
-    let policy = r#"ratelimit-policy: "day";q=1000;w=86400, "minute";q=10;w=60"#;
-    let notice = hear(429, &[r#"ratelimit: "day";r=5;t=30, "minute";r=0;t=30"#, policy]);
-    assert_ne!(notice.quotas[0].id, notice.quotas[1].id);
-    assert_eq!(notice.spent_policy().map(|it| (it.quota, it.window)), Some((10, 60)));
+    let hour = r#"ratelimit-policy: "hour";q=100;w=3600"#;
+    for (other, left) in [
+        ("q=10;w=60", 5),
+        (r#"q=10;w=60;qu="tokens""#, 0),
+        ("q=10;w=3601", 0),
+        ("q=0;w=60", 0),
+        ("q=10;w=0", 0),
+    ] {
+        let quotas = format!(r#"ratelimit: "other";r={left};t=30, "hour";r=0;t=30"#);
+        let notice = hear(429, &[&quotas, &format!(r#"{hour}, "other";{other}"#)]);
+        assert_ne!(notice.quotas[0].id, notice.quotas[1].id);
+        assert_eq!(notice.spent_policy().map(|it| (it.quota, it.window)), Some((100, 3600)));
+    }
 }
 
 #[test]

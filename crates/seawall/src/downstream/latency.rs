@@ -263,6 +263,16 @@ mod tests {
     }
 
     #[test]
+    fn a_full_generation_ends_with_the_first_success_after_its_time() {
+        let (successes, end) = (Successes::default(), Time::ZERO + GENERATION);
+        successes.record(1_000, Time::ZERO);
+        (0..2 * GENERATION_SUCCESSES).for_each(|_| successes.record(1, Time::ZERO));
+        assert_eq!(successes.slowest(), Some(Duration::from_nanos(1_000)));
+        successes.record(1, end);
+        assert_eq!(successes.slowest(), Some(Duration::from_nanos(1)));
+    }
+
+    #[test]
     fn the_slowest_is_still_known_as_a_new_generation_begins() {
         let latencies = Latencies::new(Clock::start());
         let succeed = |now| latencies.record_success(Time::ZERO + Duration::from_secs(1), now);
