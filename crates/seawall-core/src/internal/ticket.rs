@@ -89,11 +89,15 @@ impl Stopwatch {
 
 /// A [`Ticket`] in three words, as a guard keeps it. A future is put together and moved one field at a
 /// time, so with a ticket's own fields that would be a fifth of a call's instructions.
+///
+/// `word` lies between the others. Side by side, they are read as one just after they were written as
+/// two, and the processor stalls.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct PackedTicket {
+    serial: u64,
     /// From the low bits up: a byte of flags, three of calls in flight, and the period.
     word: u64,
-    serial: u64,
     time: Time,
 }
 
