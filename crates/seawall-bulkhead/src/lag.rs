@@ -49,5 +49,7 @@ mod tests {
         assert_eq!([249, 250].map(|at| lag.at(start + ms(at))), [ms(30), ms(0)]);
         lag.note(ms(10), start + ms(300));
         assert_eq!(lag.at(start + ms(400)), ms(10));
+        lag.note(ms(10), start + ms(400));
+        assert_eq!(lag.at(start + ms(600)), ms(10), "as long a wait is remembered afresh");
     }
 }

@@ -289,3 +289,16 @@ pub(crate) fn member(
 ) -> Bulkhead {
     Bulkhead(Arc::new(Limiter::new(name.into(), floor, ceiling, Arc::clone(ledger))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ceiling_may_equal_its_floor() {
+        let builds = |ceiling| {
+            Pool::builder("pool").shared(4).partition_with_ceiling("a", 2, ceiling).build().is_ok()
+        };
+        assert_eq!([1, 2].map(builds), [false, true]);
+    }
+}

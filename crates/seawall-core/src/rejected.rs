@@ -209,4 +209,9 @@ mod tests {
             r#"the call to "a\nb" was rejected: the circuit breaker is open"#
         );
     }
+
+    #[test]
+    fn a_rate_that_states_no_policy_has_none() {
+        assert!(Rejected::rate_limited("api".into(), Duration::ZERO, None).policy().is_none());
+    }
 }

@@ -44,3 +44,19 @@ pub(crate) fn explain(rejected: &Rejected, headers: &mut HeaderMap) {
         headers.insert(name, value.try_into().expect("it is plain ASCII"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_wait_under_a_second_is_also_given_in_milliseconds() {
+        let explained = |millis| {
+            let (wait, mut headers) = (Duration::from_millis(millis), HeaderMap::new());
+            explain(&Rejected::rate_limited("api".into(), wait, None), &mut headers);
+            assert_eq!(headers[RETRY_AFTER], "1");
+            headers.remove(RETRY_AFTER_MS)
+        };
+        assert_eq!([999, 1_000].map(explained), [Some(999.into()), None]);
+    }
+}

@@ -73,3 +73,13 @@ impl Error for BadRedirect {
         Some(&*self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_redirect_keeps_its_cause() {
+        assert_eq!(BadRedirect("bad scheme".into()).source().unwrap().to_string(), "bad scheme");
+    }
+}

@@ -230,4 +230,10 @@ mod tests {
         }
         assert_eq!((window.buckets.len(), window.sum.calls), (10, 10_000));
     }
+
+    #[test]
+    fn a_window_of_up_to_ten_minutes_has_a_bucket_for_each_second() {
+        let width = |seconds| TimeWindow::new(Duration::from_secs(seconds)).width.as_millis();
+        assert_eq!([600, 601].map(width), [1_000, 6_010]);
+    }
 }

@@ -128,6 +128,7 @@ mod tests {
             (0.1, 0.0, false, 0.005),
             (1.0, 0.0, false, 0.01),
             (0.1, 0.0, true, 0.0),
+            (0.1, 1.0, false, 0.0),
             (0.1, 2.0, false, 0.0),
         ] {
             let latency = Latency { queueing, ..latency(1.0 + excess, 0.1) };
@@ -169,5 +170,21 @@ mod tests {
         assert_near(presumed(2.0, |it| it.measure_routinely(latency(2.0, 0.0), 1.0)), 2.0);
         assert_near(presumed(2.0, |it| it.observe(latency(2.0, 0.0), false)), 2.0);
         assert_near(presumed(2.0, |it| it.raise(0.0)), 2.0);
+    }
+
+    #[test]
+    fn a_difference_must_pass_its_number_of_standard_errors_to_count() {
+        assert!(!Baseline::at_most(latency(0.0, 0.0)).explains(latency(0.375, 0.25)));
+        assert_near(moved(|it| it.observe(latency(0.25, 0.25), true)), 0.0);
+        assert_near(moved(|it| it.measure_routinely(latency(2.0, 0.5), 0.3)), 0.0);
+    }
+
+    #[test]
+    fn a_response_on_either_edge_of_doubt_changes_nothing() {
+        for response in [NO_RESPONSE, STILL_QUEUED] {
+            let doubtful = |it: &mut Baseline| it.measure_routinely(latency(2.5, 0.0), response);
+            assert_near(moved(doubtful), 0.0);
+            assert_near(presumed(2.0, doubtful), 1.0 + CREEP);
+        }
     }
 }

@@ -35,3 +35,18 @@ macro_rules! __log_throttled {
         }
     };
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_passes_one_in_ten_seconds_with_the_number_held_back() {
+        let throttle = Throttle::default();
+        assert_eq!([throttle.pass(), throttle.pass()], [Some(0), None]);
+        tokio::time::advance(Duration::from_millis(9_999)).await;
+        assert_eq!(throttle.pass(), None);
+        tokio::time::advance(Duration::from_millis(1)).await;
+        assert_eq!([throttle.pass(), throttle.pass()], [Some(2), None]);
+    }
+}

@@ -257,4 +257,11 @@ mod tests {
         assert_eq!(moment.left_at(Time::ZERO), Some(Duration::from_secs(2)));
         assert_eq!(moment.left_at(moment), None);
     }
+
+    #[test]
+    #[cfg(feature = "humantime")]
+    fn a_time_may_take_64_characters() {
+        let parse = |width: usize| parse_time(&format!("{:width$}", "1s ".repeat(21)));
+        assert_eq!([64, 65].map(parse), [Some(Duration::from_secs(21)), None]);
+    }
 }

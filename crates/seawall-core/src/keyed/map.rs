@@ -97,13 +97,14 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
         key.hash(&mut hasher);
         #[allow(clippy::manual_hash_one, reason = "`hash_one` is not inlined")]
         let hash = hasher.finish();
-        let found = self.shards[self.shard_index(hash)].lists.lock().claim(hash, &key);
+        let found =
+            self.shards[shard_index(hash, self.shards.len())].lists.lock().claim(hash, &key);
         found.map_or_else(|| self.add(hash, key, keep_tripped), Ok)
     }
 
     #[inline(never)]
     fn add(&self, hash: u64, key: K, keep_tripped: Duration) -> Result<Arc<Entry<K, H>>, K> {
-        let home = self.shard_index(hash);
+        let home = shard_index(hash, self.shards.len());
         let has_room = self.take_free_room() || self.evict_one(home, keep_tripped);
         let mut shard = self.shards[home].lists.lock();
         if let Some(entry) = shard.claim(hash, &key) {
@@ -131,7 +132,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
         K: Borrow<Q>,
     {
         let hash = self.hasher.hash_one(key);
-        let shard = self.shards[self.shard_index(hash)].lists.lock();
+        let shard = self.shards[shard_index(hash, self.shards.len())].lists.lock();
         let is_key = |slot: &Slot<K, H>| slot.0.key.borrow() == key;
         let (Slot(entry), _) =
             shard.each().find_map(|list| list.raw_entry().from_hash(hash, is_key))?;
@@ -154,11 +155,6 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, H: Keyable> KeyMap<K, H> {
     /// The keys held, and those evicted.
     pub(super) fn counts(&self) -> (usize, u64) {
         (self.len.load(Ordering::Relaxed), self.evicted.get())
-    }
-
-    /// The tables use a hash's lowest and highest bits, so this takes some from the middle.
-    fn shard_index(&self, hash: u64) -> usize {
-        ((hash >> 32) as u16 as usize * self.shards.len()) >> u16::BITS
     }
 
     fn take_free_room(&self) -> bool {
@@ -313,3 +309,21 @@ impl<K: Eq, H> PartialEq for Slot<K, H> {
 }
 
 impl<K: Eq, H> Eq for Slot<K, H> {}
+
+/// The tables use a hash's lowest and highest bits, so this takes some from the middle.
+#[inline]
+fn shard_index(hash: u64, shards: usize) -> usize {
+    ((hash >> 32) as u16 as usize * shards) >> u16::BITS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hashes_are_spread_evenly_over_the_shards() {
+        let mut counts = [0; MAX_SHARDS];
+        (0..1 << 16).for_each(|middle: u64| counts[shard_index(middle << 32, MAX_SHARDS)] += 1);
+        assert_eq!(counts, [(1 << 16) / MAX_SHARDS; MAX_SHARDS]);
+    }
+}

@@ -173,4 +173,10 @@ mod tests {
             assert_ne!(Url::new(None, host.as_bytes(), "/c"), whole);
         }
     }
+
+    #[test]
+    fn only_a_whole_segment_of_the_path_is_a_dot_segment() {
+        let paths = ["/a/../b", "/a/%2e/b", "/a/..b", "/a?b=/../c"];
+        assert_eq!(paths.map(has_dot_segments), [true, true, false, false]);
+    }
 }

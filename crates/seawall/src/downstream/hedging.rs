@@ -54,3 +54,23 @@ impl Hedging {
         self.delay.get().left_at(Time::ZERO)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn its_delay_follows_the_latencies_once_in_each_refresh() {
+        let (hedge, latencies) =
+            (Hedge::new(), Latencies::new(seawall_core::internal::Clock::start()));
+        let (hedging, ms) = (Hedging::new(Some(hedge)), Duration::from_millis);
+        assert_eq!(hedging.begin(&hedge, &latencies), None);
+        for _ in 0..ENOUGH_ATTEMPTS {
+            latencies.record(Time::ZERO + ms(50), tokio::time::Instant::now());
+        }
+        tokio::time::advance(ms(99)).await;
+        assert_eq!(hedging.begin(&hedge, &latencies), None);
+        tokio::time::advance(ms(1)).await;
+        assert!((ms(50)..ms(70)).contains(&hedging.begin(&hedge, &latencies).unwrap()));
+    }
+}

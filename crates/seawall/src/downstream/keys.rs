@@ -134,3 +134,20 @@ impl KeyList {
         self.sweep_at = self.keys.len() + self.keys.len() / SWEEP_SHARE;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evicted_keys_wait_to_be_swept_until_they_are_a_sixteenth_of_those_held() {
+        let (held, mut list) = (Downstream::new("held"), KeyList::default());
+        (0..32).for_each(|_| list.add(String::new(), held.clone()));
+        list.sweep();
+        let evicted_after_one_more = |_| {
+            list.add(String::new(), Downstream::new("evicted"));
+            list.keys.len() - 32
+        };
+        assert_eq!([(); 5].map(evicted_after_one_more), [1, 2, 1, 2, 1]);
+    }
+}

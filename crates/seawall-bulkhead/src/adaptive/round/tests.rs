@@ -205,3 +205,45 @@ fn stragglers_do_not_count_towards_the_latency_if_they_may_be_uploading() {
         assert_eq!(round.stats(at(BEGAN + 9_000)).latency.unwrap().samples, samples);
     }
 }
+
+#[test]
+fn a_limit_binds_once_it_holds_back_more_than_one_call_in_fifty() {
+    let binds = |held_back| {
+        let mut round = tagged();
+        round.tagged = 49;
+        round.held_back = held_back;
+        round.stats(at(2_000)).is_binding()
+    };
+    assert_eq!([1, 2].map(binds), [false, true]);
+}
+
+#[test]
+fn what_varies_only_as_rounding_might_shows_no_queue() {
+    let correlation = |pairs: [(f64, f64); 2]| {
+        let mut moments = Moments::default();
+        pairs.into_iter().for_each(|(x, y)| moments.add(x, y));
+        moments.correlation()
+    };
+    assert_near(correlation([(1.0, 1.0), (2.0, 2.0)]), 1.0);
+    for [one, other] in [[1e6, 1e6 + 1.0], [0.0, 0.0]] {
+        assert_eq!(correlation([(one, 1.0), (other, 2.0)]), 0.0);
+        assert_eq!(correlation([(1.0, one), (2.0, other)]), 0.0);
+    }
+}
+
+#[test]
+fn twenty_answers_are_enough_for_a_round_that_was_sized_for_failures() {
+    let mut round = tagged();
+    round.size.fewest = 100;
+    end(&mut round, 19, End::Answered);
+    assert!(round.has_too_few());
+    end(&mut round, 1, End::Answered);
+    assert!(!round.has_too_few());
+}
+
+#[test]
+fn a_round_whose_calls_were_all_withdrawn_waits_for_none() {
+    let mut round = tagged();
+    end(&mut round, 40, End::Withdrawn);
+    assert!(round.has_mostly_ended());
+}

@@ -181,4 +181,13 @@ mod tests {
         let uneven = Dip::before_a_cut(point(Stats { peak: 60.0, ..round(40.0, 300.0) }), 0.0);
         assert_eq!(judged(uneven, timing_out, BRIEF_DIP), "75 at 303 ms");
     }
+
+    #[test]
+    fn a_slower_dependency_is_given_more_permits_unless_over_a_tenth_of_its_calls_time_out() {
+        let doubles = |timed_out| {
+            let stats = Stats { timed_out, ..round(20.0, 300.0) };
+            judged(first(40.0, 300.0), stats, BRIEF_DIP).ends_with("doubling")
+        };
+        assert_eq!([0.1, 0.11].map(doubles), [true, false]);
+    }
 }

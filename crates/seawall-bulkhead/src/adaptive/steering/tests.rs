@@ -299,6 +299,7 @@ fn usual_errors_are_news_when_clearly_worse_and_are_forgotten_once_they_have_hal
         (0.8, 0.0, true, 0.7),
         (0.8, 0.1, false, 0.7),
         (0.4, 0.0, false, 0.7),
+        (0.35, 0.0, false, 0.7),
         (0.3, 0.0, false, 0.3),
     ] {
         let mut steering = Steering { usual_failures: 0.7, ..Steering::knowing(100.0, 100.0) };
@@ -359,4 +360,75 @@ fn errors_alone_are_no_reason_to_dip_where_calls_are_few() {
         let stats = Stats { failed: 0.9, held_back, calls, ..round(10.0, 100.0) };
         assert_eq!(steering.dips_after(stats), dips, "{calls} calls in 10 s");
     }
+}
+
+/// A round of 100 calls at once, whose latency rises with load by so many standard errors.
+fn rising(millis: f64, queueing: f64) -> Stats {
+    let stats = round(100.0, millis);
+    Stats { latency: stats.latency.map(|it| Latency { queueing, ..it }), ..stats }
+}
+
+#[test]
+fn a_round_fails_only_with_more_than_its_share_of_timeouts_or_errors() {
+    let with = |(timed_out, failed)| Stats { timed_out, failed, ..round(100.0, 100.0) };
+    let rounds = [(0.25, 0.0), (0.26, 0.0), (0.0, 0.6), (0.0, 0.61)].map(with);
+    assert_eq!(rounds.each_ref().map(is_failing), [false, true, false, true]);
+    assert_eq!([(0.125, 0.0), (0.13, 0.0)].map(with).each_ref().map(has_timeouts), [false, true]);
+}
+
+#[test]
+fn an_outage_is_one_of_timeouts_only_if_most_calls_timed_out() {
+    let outage = |timed_out| {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        let stats = Stats { timed_out, failed: 1.0 - timed_out, ..round(100.0, 100.0) };
+        steering.judge_failures(&stats, 100.0, Duration::ZERO);
+        steering.outage
+    };
+    assert_eq!([0.5, 0.51].map(outage), [Some((100.0, false)), Some((100.0, true))]);
+}
+
+#[test]
+fn a_first_round_ends_the_doubling_if_it_queues_and_dips_if_that_is_sure() {
+    let first = |queueing| {
+        let mut steering = Steering::new(Bounds::default());
+        (steering.dips_after(rising(100.0, queueing)), steering.is_doubling())
+    };
+    assert_eq!([2.5, 3.0, 3.1].map(first), [(false, true), (false, false), (true, false)]);
+}
+
+#[test]
+fn latency_must_rise_with_load_beyond_doubt_before_it_holds_the_limit_back() {
+    let most = |stats: Stats| headroom(&stats, stats.latency.unwrap());
+    assert_eq!([2.5, 2.6].map(|queueing| most(rising(100.0, queueing))), [300.0, 125.0]);
+
+    let is_shedding = |queueing| {
+        let mut steering = Steering::knowing(100.0, 100.0);
+        steering.dips_after(Stats { held_back: 0.0, ..rising(500.0, queueing) });
+        steering.shedding.is_some()
+    };
+    assert_eq!([3.0, 3.1].map(is_shedding), [false, true]);
+}
+
+#[test]
+fn the_round_after_an_outage_is_no_baseline_once_it_may_be_queueing() {
+    let is_adopted = |queueing| {
+        let mut steering = Steering { starts_empty: true, ..Steering::knowing(100.0, 100.0) };
+        steering.dips_after(rising(300.0, queueing));
+        steering.baseline() > Some(Duration::from_millis(200))
+    };
+    assert_eq!([2.4, 2.5].map(is_adopted), [true, false]);
+}
+
+#[test]
+fn failures_that_are_usual_excuse_a_failing_round_only_if_they_are_many() {
+    let is_news = |usual_failures| {
+        let mut steering = Steering { usual_failures, ..Steering::knowing(100.0, 100.0) };
+        steering.fails_more_than_usual(&Stats { timed_out: 0.3, ..round(100.0, 100.0) })
+    };
+    assert_eq!([0.14, 0.15].map(is_news), [true, false]);
+}
+
+#[test]
+fn a_dependency_is_slow_above_a_second_and_a_half() {
+    assert_eq!([1_500.0, 1_501.0].map(|it| Steering::knowing(100.0, it).is_slow()), [false, true]);
 }

@@ -91,3 +91,24 @@ fn a_reader_is_away_only_from_an_http_body_that_has_a_timer_and_that_it_does_not
     assert!(!is_away(true, false, ms(9)) && !is_away(false, true, ms(9)));
     assert!(!is_away(false, false, Duration::MAX));
 }
+
+#[test]
+fn a_scope_that_ends_with_its_timeout_does_not_cut_it() {
+    let is_cut = |deadline| {
+        let (mut sent, at) = sent();
+        sent.cut_by_scope(at(deadline));
+        sent.is_cut_by_scope()
+    };
+    assert_eq!([59_999, 60_000].map(is_cut), [true, false]);
+}
+
+#[test]
+fn a_silence_in_its_body_counts_once_data_has_ended_it() {
+    let (mut sent, at) = sent();
+    sent.enter_body();
+    sent.reader_waits(Some(at(1_000)));
+    sent.reader_waits(Some(at(1_000)));
+    assert_eq!(sent.longest_silence(), Time::ZERO);
+    sent.reader_waits(None);
+    assert!(sent.longest_silence() >= Time::ZERO + ms(4_000));
+}
