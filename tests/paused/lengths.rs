@@ -9,8 +9,8 @@ use http::{Request, Response};
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use seawall::{
-    Axum, Body, BoxError, CircuitBreaker, Downstream, HttpClient, Inbound, Priority, Retries,
-    StaleLayer, WholeBodyLayer,
+    Axum, Body, BoxError, Bulkhead, BulkheadLayer, CircuitBreaker, CircuitBreakerLayer, Downstream,
+    HttpClient, Inbound, Priority, Retries, StaleLayer, WholeBodyLayer,
 };
 use seawall_tests::{feed, results};
 use tower::{Layer, ServiceExt, service_fn};
@@ -53,6 +53,20 @@ async fn a_response_that_runs_in_its_requests_scope() {
     let server = layer.layer(service_fn(async |_| Ok::<_, Infallible>("hello")));
     let Ok(response) = server.oneshot(Request::new(())).await;
     assert_eq!(told(response.into_body()).await, FIVE_BYTES);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_that_holds_a_servers_permits() {
+    let (breaker, bulkhead) = (CircuitBreaker::new("api"), Bulkhead::new("api", 1));
+    let layers = (
+        CircuitBreakerLayer::new(Axum::new(), breaker.clone()),
+        BulkheadLayer::new(Axum::new(), bulkhead.clone()),
+    );
+    let server = layers.layer(service_fn(async |()| Ok::<_, Infallible>("hello")));
+    let Ok(mut response) = server.oneshot(()).await;
+    assert_eq!(bulkhead.snapshot().in_flight, 1);
+    assert_eq!(told(response.body_mut()).await, FIVE_BYTES);
+    assert_eq!((bulkhead.snapshot().in_flight, breaker.snapshot().totals.successes), (0, 1));
 }
 
 #[tokio::test(start_paused = true)]

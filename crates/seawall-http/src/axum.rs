@@ -21,13 +21,17 @@ use crate::track::{Rules, follows_bodies};
 #[derive(Clone, Debug)]
 pub struct Axum {
     closures: Closures<Response>,
-    rules: Rules,
+    /// A reference, since axum clones a layer's service for each request.
+    rules: &'static Rules,
 }
+
+static WITH_BODY: Rules = Rules::http(Side::Server, false);
+static UNTIL_HEADERS: Rules = Rules::http(Side::Server, true);
 
 impl Axum {
     /// The protocol with its default judgement.
     pub const fn new() -> Self {
-        Self { closures: Closures::NONE, rules: Rules::http(Side::Server) }
+        Self { closures: Closures::NONE, rules: &WITH_BODY }
     }
 
     /// Overrides the judgement of a head. The closure returns an [`Outcome`], or an `Option` of one
@@ -56,8 +60,17 @@ impl Axum {
     /// permit, has no timeout and is not judged.
     #[must_use]
     pub fn until_headers(mut self) -> Self {
-        self.rules.until_headers = true;
+        self.rules = &UNTIL_HEADERS;
         self
+    }
+
+    fn judge_fully(&self, response: &Response) -> Verdict {
+        let verdict = if response.status().is_success() {
+            Outcome::Success.into()
+        } else {
+            judge_other(response)
+        };
+        self.closures.apply(response, verdict, Some(response.headers()))
     }
 }
 
@@ -116,12 +129,10 @@ impl Judges<Response> for Axum {
     #[inline(always)]
     fn judge(&self, result: &Result<Response, Infallible>) -> Verdict {
         let response = always(result);
-        let verdict = if response.status().is_success() {
-            Outcome::Success.into()
-        } else {
-            judge_other(response)
-        };
-        self.closures.apply(response, verdict, Some(response.headers()))
+        if response.status().is_success() && self.closures.is_empty() {
+            return Outcome::Success.into();
+        }
+        self.judge_fully(response)
     }
 
     fn reviewed(&self, result: &Result<Response, Infallible>, verdict: Verdict) -> Verdict {

@@ -26,7 +26,7 @@ macro_rules! client_protocol {
         impl $protocol {
             /// The protocol with its default judgement.
             pub const fn new() -> Self {
-                Self { closures: Closures::NONE, rules: Rules::http(Side::Client) }
+                Self { closures: Closures::NONE, rules: Rules::http(Side::Client, false) }
             }
 
             /// Overrides the judgement of a head or an error. The closure returns an [`Outcome`],

@@ -42,6 +42,11 @@ impl<T> Closures<T> {
         self.set(REVIEW, review);
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Has the closures change `verdict`, and adds the Retry-After in `headers` where it can matter.
     #[inline(always)]
     pub(crate) fn apply(
@@ -50,7 +55,7 @@ impl<T> Closures<T> {
         verdict: Verdict,
         headers: Option<&HeaderMap>,
     ) -> Verdict {
-        if self.0.is_none() && verdict.outcome() == Outcome::Success {
+        if self.is_empty() && verdict.outcome() == Outcome::Success {
             return verdict;
         }
         self.apply_fully(subject, verdict, headers)

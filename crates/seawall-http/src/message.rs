@@ -42,7 +42,7 @@ impl<B> AnyBody for B where
 }
 
 /// A body type that can hold any other.
-pub trait ErasedBody: AnyBody {
+pub trait ErasedBody: AnyBody + Default {
     fn erase(body: impl AnyBody) -> Self;
 }
 
@@ -64,6 +64,11 @@ pub trait Message: Sized + Send + 'static {
     fn into_http(self) -> http::Response<Self::Body>;
     fn from_http(response: http::Response<impl AnyBody>) -> Self;
 
+    /// Itself, if its body can be wrapped where it lies. Moving a head costs as much as that.
+    fn as_http(&mut self) -> Option<&mut http::Response<impl ErasedBody>> {
+        None::<&mut http::Response<crate::Body>>
+    }
+
     /// The URL that answered, if the client followed a redirect away from `url` to get there.
     fn redirect_from(&self, _url: &str) -> Option<&str> {
         None
@@ -74,18 +79,28 @@ pub trait Message: Sized + Send + 'static {
 
     /// Whether the call is over at the head: there is no body, or it is all in memory.
     fn is_complete(&self) -> bool {
-        let (status, len) = (self.status(), self.exact_len());
+        self.is_complete_with(self.exact_len())
+    }
+
+    /// The same, for a caller that has the [`exact_len`](Self::exact_len).
+    #[inline(always)]
+    fn is_complete_with(&self, len: Option<u64>) -> bool {
+        let (status, extensions) = (self.status(), self.extensions());
         status.is_informational()
             || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
             || len == Some(0)
-            || self.extensions().get() == Some(&InMemory(len))
+            || (!extensions.is_empty() && extensions.get() == Some(&InMemory(len)))
     }
 }
 
 /// The length that a response declares: its body's `exact` one, or else that in its head.
 #[inline]
 pub(crate) fn declared_len(exact: Option<u64>, headers: &HeaderMap) -> Option<u64> {
-    exact.or_else(|| headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok())
+    if exact.is_some() { exact } else { content_length(headers) }
+}
+
+fn content_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
 /// Marks a response whose body has been read in full. It holds the body's exact length, which shows
@@ -122,5 +137,10 @@ impl<B: ErasedBody> Message for http::Response<B> {
 
     fn from_http(response: http::Response<impl AnyBody>) -> Self {
         response.map(B::erase)
+    }
+
+    #[inline(always)]
+    fn as_http(&mut self) -> Option<&mut http::Response<impl ErasedBody>> {
+        Some(self)
     }
 }

@@ -156,6 +156,7 @@ fn read_head(headers: &HeaderMap, upload: Option<Arc<Upload>>) -> Watched {
 }
 
 /// Has `body` report to an [`Upload`], if it is a stream of a type that can wrap any other.
+#[inline(always)]
 fn follow_any(body: &mut dyn Any) -> Option<Arc<Upload>> {
     macro_rules! of_type {
         ($body:ty) => {

@@ -105,9 +105,9 @@ where
             }
         }
         let future = this.future.as_mut().as_pin_mut().expect("polled after completion");
-        let result = ready!(this.guard.supervise(|| future.poll(cx)));
+        let poll = || future.poll(cx).map(|result| this.protocol.wrap(result));
+        let result = ready!(this.guard.supervise(poll));
         this.guard.supervise(|| this.future.set(None));
-        let result = this.guard.supervise(|| this.protocol.wrap(result));
         // The permit is freed even if the user's classifier panics.
         let verdict = on_panic(|| this.protocol.verdict(&result), || drop(this.guard.take()));
         Poll::Ready(match result {

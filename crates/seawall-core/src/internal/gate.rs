@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tower::Service;
 
 use super::parked::{Parked, WatcherId};
-use super::{Admitted, Guard, Issuer, on_panic};
+use super::{Admitted, Guard, Issuer, Rare, on_panic};
 use crate::protocol::Wraps;
 use crate::{Outcome, Rejected};
 
@@ -49,12 +49,12 @@ pub struct Gated<S, P, G: Gate> {
     pub gate: Arc<G>,
     when_shut: WhenShut,
     inner_ready: bool,
-    parked: Option<Box<Parked<G>>>,
+    parked: Rare<Box<Parked<G>>>,
 }
 
 impl<S, P, G: Gate> Gated<S, P, G> {
     pub fn new(inner: S, protocol: P, gate: Arc<G>, when_shut: WhenShut) -> Self {
-        Self { inner, protocol, gate, when_shut, inner_ready: false, parked: None }
+        Self { inner, protocol, gate, when_shut, inner_ready: false, parked: Rare::NONE }
     }
 
     /// Whether the inner service was polled ready, which the caller now uses up.
@@ -93,7 +93,7 @@ impl<S, P, G: Gate> Gated<S, P, G> {
                 (false, WhenShut::Wait) => Poll::Pending,
             };
             if readiness.is_ready() {
-                self.parked = None;
+                *self.parked = None;
                 return readiness;
             }
             if self.park(waker, admitting) {

@@ -57,13 +57,7 @@ impl<I: Issuer> Hold for &mut Guard<I> {
 
     #[inline(always)]
     fn finish(self, verdict: Verdict) {
-        let Some(issuer) = self.issuer.take() else { return };
-        if self.ticket.record_quickly(&*issuer, verdict) {
-            issuer.release();
-        } else {
-            *self.issuer = Some(issuer);
-            self.finish_slowly(verdict);
-        }
+        self.end(verdict);
     }
 }
 
@@ -105,8 +99,12 @@ impl Hold for Permit {
         self
     }
 
-    fn finish(mut self, verdict: Verdict) {
-        self.record(verdict);
+    #[inline(always)]
+    fn finish(self, verdict: Verdict) {
+        match self.0 {
+            Held::Guard(mut guard) => guard.end(verdict),
+            Held::Boxed(mut call) => call.record(verdict),
+        }
     }
 }
 
@@ -161,9 +159,20 @@ impl<I: Issuer + ?Sized> Guard<I> {
         Watch(self)
     }
 
+    #[inline(always)]
+    fn end(&mut self, verdict: Verdict) {
+        let Some(issuer) = self.issuer.take() else { return };
+        if self.ticket.record_quickly(&*issuer, verdict) {
+            issuer.release();
+        } else {
+            *self.issuer = Some(issuer);
+            self.end_slowly(verdict);
+        }
+    }
+
     #[cold]
     #[inline(never)]
-    fn finish_slowly(&mut self, verdict: Verdict) {
+    fn end_slowly(&mut self, verdict: Verdict) {
         self.record(verdict);
         self.let_go();
     }

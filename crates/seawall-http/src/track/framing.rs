@@ -81,7 +81,7 @@ impl Framing {
     }
 
     /// The verdict on a call whose head was good.
-    #[inline]
+    #[inline(always)]
     pub(super) fn judge(&self, end: End<'_>) -> Verdict {
         match (&self.kind, end) {
             #[cfg(feature = "grpc")]

@@ -8,16 +8,17 @@ mod reading;
 mod tether;
 mod tracked;
 
-use std::sync::Arc;
+use std::mem;
 
+use http::Response;
 use seawall_core::internal::{BodyLimit, Hold};
 use seawall_core::{Outcome, Permit, Verdict};
 
-use self::tether::{Handle, Reach, Tethered};
+use self::tether::{Handle, Tethered};
 use self::tracked::Tracked;
 #[cfg(feature = "grpc")]
 use crate::grpc_status;
-use crate::message::{Message, Side};
+use crate::message::{ErasedBody, Message, Side};
 
 /// How a protocol follows a body.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,10 +31,10 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(crate) const fn http(side: Side) -> Self {
+    pub(crate) const fn http(side: Side, until_headers: bool) -> Self {
         Self {
             side,
-            until_headers: false,
+            until_headers,
             #[cfg(feature = "grpc")]
             grpc: None,
         }
@@ -46,42 +47,70 @@ impl Rules {
         false
     }
 
-    #[inline]
-    fn ends_at_head(&self, response: &impl Message) -> bool {
+    /// `None` if the call is over at its head, and otherwise its body's exact length, if that is known.
+    #[inline(always)]
+    fn rest(&self, response: &impl Message) -> Option<Option<u64>> {
+        if self.until_headers { None } else { self.rest_of_body(response) }
+    }
+
+    #[inline(never)]
+    fn rest_of_body(&self, response: &impl Message) -> Option<Option<u64>> {
+        let len = response.exact_len();
         #[cfg(feature = "grpc")]
         if self.grpc.as_ref().is_some_and(|codes| !codes.is_plain_http(response.headers())) {
-            return self.until_headers || grpc_status::head_code(response).is_some();
+            return grpc_status::head_code(response).is_none().then_some(len);
         }
-        self.until_headers || response.is_complete()
+        (!response.is_complete_with(len)).then_some(len)
     }
 
     /// Ends the call at its head, or has the body hold `permit`.
     #[inline(always)]
-    pub(crate) fn track<M: Message>(&self, response: M, head: Verdict, mut permit: impl Hold) -> M {
-        if self.ends_at_head(&response) {
+    pub(crate) fn track<M: Message>(
+        &self,
+        mut response: M,
+        head: Verdict,
+        mut permit: impl Hold,
+    ) -> M {
+        let Some(len) = self.rest(&response) else {
             permit.finish(head);
             return response;
-        }
+        };
         if head.outcome() != Outcome::Success {
             permit.record(head);
         }
-        self.follow(response, permit.into_permit())
+        let permit = permit.into_permit();
+        // A server's body takes one allocation to wrap, which is less than a tether takes.
+        if self.side == Side::Server
+            && let Some(served) = response.as_http()
+            && !Handle::is_in(served.extensions(), self)
+        {
+            self.wrap(served, len, permit);
+            return response;
+        }
+        self.tether(response, permit)
     }
 
-    fn follow<M: Message>(&self, response: M, mut permit: Permit) -> M {
+    /// Out of line, so that a server's layers share its code: each request finds the processor's caches cold.
+    #[inline(never)]
+    fn wrap<B: ErasedBody>(
+        &self,
+        response: &mut Response<B>,
+        len: Option<u64>,
+        mut permit: Permit,
+    ) {
         permit.answered();
-        let tether = Handle::find(&response, self);
-        // A server's body takes one allocation to wrap, which is less than a tether takes.
-        if tether.is_none() && self.side == Side::Server {
-            return M::from_http(Tracked::wrap(response.into_http(), self, [permit]));
-        }
-        self.tether(response, tether, permit)
+        let body = mem::take(response.body_mut());
+        let tracked = Tracked::new(self, response.headers(), body, len, [permit]);
+        *response.body_mut() = B::erase(tracked);
     }
 
     #[inline(never)]
-    fn tether<M: Message>(&self, response: M, to: Option<Arc<dyn Reach>>, permit: Permit) -> M {
+    fn tether<M: Message>(&self, response: M, mut permit: Permit) -> M {
+        permit.answered();
         let mut permit = Some(permit);
-        to.into_iter().for_each(|tether| tether.hold(&mut permit));
+        Handle::find(response.extensions(), self)
+            .into_iter()
+            .for_each(|tether| tether.hold(&mut permit));
         if permit.is_none() {
             return response;
         }
@@ -89,12 +118,17 @@ impl Rules {
     }
 
     /// Has the body fail, and free its permits, if it takes longer than `limit` allows.
+    #[inline(always)]
     pub(crate) fn limit<M: Message>(&self, response: M, limit: impl FnOnce() -> BodyLimit) -> M {
-        let limit = (!self.ends_at_head(&response)).then(limit);
+        if self.until_headers { response } else { self.limit_body(response, limit) }
+    }
+
+    fn limit_body<M: Message>(&self, response: M, limit: impl FnOnce() -> BodyLimit) -> M {
+        let limit = self.rest_of_body(&response).map(|_| limit());
         let Some(limit) = limit.filter(|it| it.deadline.is_some() || it.idle.is_some()) else {
             return response;
         };
-        if Handle::find(&response, self).is_some_and(|tether| tether.limit(&limit)) {
+        if Handle::find(response.extensions(), self).is_some_and(|tether| tether.limit(&limit)) {
             return response;
         }
         let tethered = Tethered::wrap(response.into_http(), self, None);
@@ -106,7 +140,7 @@ impl Rules {
 /// The methods of `Judges` and `TimesOut` that are the same for every protocol with a `rules` field.
 macro_rules! follows_bodies {
     (Judges<$response:ty>) => {
-        #[inline]
+        #[inline(always)]
         fn track(
             &self,
             response: $response,
@@ -139,6 +173,7 @@ macro_rules! follows_bodies {
         }
     };
     (TimesOut) => {
+        #[inline(always)]
         fn limit_body(
             &self,
             response: Self::Response,

@@ -12,6 +12,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use bytes::Bytes;
+use http::Extensions;
 use http::header::CONTENT_TYPE;
 use http_body::{Body, Frame, SizeHint};
 use seawall_core::internal::sync::Mutex;
@@ -23,7 +24,7 @@ use super::Rules;
 use super::framing::Framing;
 use super::reading::{Backlog, Reading};
 use super::tracked::{Shared, Tracked};
-use crate::message::{AnyBody, Message};
+use crate::message::AnyBody;
 
 type Item = Result<Frame<Bytes>, BoxError>;
 
@@ -33,9 +34,14 @@ pub(super) struct Handle(Weak<dyn Reach>, Rules);
 
 impl Handle {
     /// The response's tether, unless its body is gone or is followed by other rules.
-    pub(super) fn find(response: &impl Message, rules: &Rules) -> Option<Arc<dyn Reach>> {
-        let Self(tether, its_rules) = response.extensions().get()?;
+    pub(super) fn find(extensions: &Extensions, rules: &Rules) -> Option<Arc<dyn Reach>> {
+        let Self(tether, its_rules) = extensions.get()?;
         (its_rules == rules).then(|| tether.upgrade())?
+    }
+
+    #[inline(always)]
+    pub(super) fn is_in(extensions: &Extensions, rules: &Rules) -> bool {
+        !extensions.is_empty() && Self::find(extensions, rules).is_some()
     }
 }
 
@@ -262,8 +268,9 @@ impl<B: AnyBody> Tethered<B> {
         rules: &Rules,
         permit: Option<Permit>,
     ) -> http::Response<Self> {
-        let (mut parts, mut body) =
-            Tracked::wrap(response, rules, Shared::from_iter(permit)).into_parts();
+        let (mut parts, body) = response.into_parts();
+        let len = body.size_hint().exact();
+        let mut body = Tracked::new(rules, &parts.headers, body, len, Shared::from_iter(permit));
         let (size_hint, is_end_stream) = (body.size_hint(), body.is_end_stream());
         let framing = body.call().framing().clone();
         let tether = Arc::new(Tether(Mutex::new(State {

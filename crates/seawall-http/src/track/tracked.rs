@@ -1,9 +1,11 @@
+use std::num::NonZero;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
-use seawall_core::internal::{Ending, on_panic};
+use seawall_core::internal::{Ending, Hold, Rare, on_panic};
 use seawall_core::{BoxError, Outcome, Permit, Verdict};
 use smallvec::SmallVec;
 use tokio::time::Instant;
@@ -18,20 +20,35 @@ use crate::message::{AnyBody, declared_len};
 pub(super) struct Tracked<B, P: Permits = Shared> {
     /// First, so that a dropped body lets go of its connection before its permits.
     body: B,
+    /// Its exact length, until it is polled. This saves asking down a chain of boxed bodies.
+    unread: Option<NonZero<u64>>,
     call: Call<P>,
 }
 
 /// One layer's permit, or those of all that share a tether.
-pub(super) trait Permits: AsMut<[Permit]> + Unpin {}
+pub(super) trait Permits: AsMut<[Permit]> + Sized + Unpin {
+    /// Records the verdict, and frees them.
+    fn finish(mut self, verdict: Verdict) {
+        self.as_mut().iter_mut().for_each(|permit| permit.record(verdict));
+    }
+}
 
-impl<P: AsMut<[Permit]> + Unpin> Permits for P {}
+impl Permits for Shared {}
+
+impl Permits for [Permit; 1] {
+    #[inline(always)]
+    fn finish(self, verdict: Verdict) {
+        let [permit] = self;
+        permit.finish(verdict);
+    }
+}
 
 /// Room for a breaker's and a bulkhead's.
 pub(super) type Shared = SmallVec<[Permit; 2]>;
 
 pub(super) struct Call<P: Permits> {
     /// `None` once it has ended. Any whose head was not a success has its verdict.
-    permits: Option<P>,
+    permits: Rare<P>,
     framing: Framing,
     /// What is left of the declared length.
     remaining: Option<u64>,
@@ -39,22 +56,26 @@ pub(super) struct Call<P: Permits> {
 }
 
 impl<B: AnyBody, P: Permits> Tracked<B, P> {
+    /// `len` is the body's exact length.
     #[inline(always)]
-    pub(super) fn wrap(
-        response: http::Response<B>,
+    pub(super) fn new(
         rules: &Rules,
+        head: &HeaderMap,
+        body: B,
+        len: Option<u64>,
         permits: P,
-    ) -> http::Response<Self> {
-        let (head, body) = response.into_parts();
-        let (framing, exact) = (Framing::of(rules, &head.headers), body.size_hint().exact());
-        let remaining = declared_len(exact, &head.headers).filter(|_| framing.ends_at_length());
-        let is_over = body.is_end_stream();
-        let call = Call { permits: Some(permits), framing, remaining, read_any: false };
-        let mut tracked = Self { body, call };
-        if is_over {
-            tracked.call.end(tracked.call.framing.judge(End::Whole(None)));
-        }
-        http::Response::from_parts(head, tracked)
+    ) -> Self {
+        let framing = Framing::of(rules, head);
+        let remaining = declared_len(len, head).filter(|_| framing.ends_at_length());
+        // The answer to a HEAD may have a length, and yet be over.
+        let (permits, unread) = if body.is_end_stream() {
+            permits.finish(framing.judge(End::Whole(None)));
+            (Rare::NONE, None)
+        } else {
+            (Rare::new(Some(permits)), len.and_then(NonZero::new))
+        };
+        let call = Call { permits, framing, remaining, read_any: false };
+        Self { body, unread, call }
     }
 
     pub(super) fn call(&mut self) -> &mut Call<P> {
@@ -106,6 +127,11 @@ impl<P: Permits> Call<P> {
         }
     }
 
+    #[cold]
+    fn see_drop(&mut self) {
+        self.record(self.judge_drop());
+    }
+
     fn judge_drop(&self) -> Verdict {
         self.framing.judge(if self.read_any { End::DroppedMidway } else { End::DroppedUnread })
     }
@@ -115,8 +141,9 @@ impl<P: Permits> Call<P> {
         if verdict.outcome() == Outcome::Success {
             self.reader_waits(None);
         }
-        self.record(verdict);
-        self.permits = None;
+        if let Some(permits) = self.permits.take() {
+            permits.finish(verdict);
+        }
     }
 
     #[inline(always)]
@@ -132,7 +159,7 @@ impl<P: Permits> Call<P> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn see_end(&mut self, end: End<'_>) {
         if !self.has_ended() {
             let is_short = matches!((end, self.remaining), (End::Whole(_), Some(1..)));
@@ -142,10 +169,10 @@ impl<P: Permits> Call<P> {
 }
 
 impl<P: Permits> Drop for Call<P> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !self.has_ended() {
-            self.record(self.judge_drop());
+            self.see_drop();
         }
     }
 }
@@ -154,11 +181,13 @@ impl<B: AnyBody, P: Permits> Body for Tracked<B, P> {
     type Data = Bytes;
     type Error = BoxError;
 
+    #[inline(always)]
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Self { body, call } = self.get_mut();
+        let Self { body, unread, call } = self.get_mut();
+        *unread = None;
         let poll = || Pin::new(&mut *body).poll_frame(cx);
         let frame = ready!(on_panic(poll, || call.end(Outcome::Failure.into())));
         Poll::Ready(match frame.map(|frame| frame.map(Frame::into_data)) {
@@ -182,11 +211,13 @@ impl<B: AnyBody, P: Permits> Body for Tracked<B, P> {
         })
     }
 
+    #[inline]
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.unread.is_none() && self.body.is_end_stream()
     }
 
+    #[inline]
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.unread.map_or_else(|| self.body.size_hint(), |len| SizeHint::with_exact(len.get()))
     }
 }
