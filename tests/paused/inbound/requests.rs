@@ -313,7 +313,7 @@ async fn most_handlers_begin_at_once_after_a_long_run_of_quick_ones_and_none_aft
         }
         (count, site.begun() - before)
     };
-    assert_eq!([at_once(256, "50").await, at_once(32, "50").await], [(0, 256), (30, 32)]);
+    assert_eq!([at_once(256, "50").await, at_once(32, "50").await], [(0, 256), (31, 32)]);
     assert_eq!(at_once(8, "0").await.1, 0);
     assert_eq!(ending(site.get("/sleep/1", &[])).await, "200");
     assert_eq!(at_once(32, "50").await, (0, 32));

@@ -51,13 +51,13 @@ pub(super) enum Admitting {
 }
 
 impl Admitting {
-    /// Steps 1 to 3.
+    /// Steps 1 to 3. `now` saves reading the clock again.
     #[inline(always)]
-    pub(super) fn start(parts: &Parts, terms: &Terms) -> Self {
+    pub(super) fn start(parts: &Parts, terms: &Terms, now: Option<Instant>) -> Self {
         if parts.rates.meter().is_some() {
             return Self::Paced(Pacing::default());
         }
-        match Self::if_stopped(parts, terms) {
+        match Self::if_stopped(parts, terms, now) {
             Some(stopped) => stopped,
             None => Self::enter(parts, terms, terms.deadline),
         }
@@ -65,11 +65,9 @@ impl Admitting {
 
     /// Steps 1 and 2.
     #[inline(always)]
-    pub(super) fn if_stopped(parts: &Parts, terms: &Terms) -> Option<Self> {
-        if (terms.deadline.is_some() || terms.scope.deadline().is_some())
-            && let Some(late) = Self::if_late(parts, *terms)
-        {
-            return Some(late);
+    pub(super) fn if_stopped(parts: &Parts, terms: &Terms, now: Option<Instant>) -> Option<Self> {
+        if terms.end().is_some_and(|end| end <= now.unwrap_or_else(Instant::now)) {
+            return Some(Self::late(parts, *terms));
         }
         let circuit = parts.circuit();
         if !circuit.rules_admit() {
@@ -105,12 +103,12 @@ impl Admitting {
         }
     }
 
-    #[inline(never)]
-    fn if_late(parts: &Parts, terms: Terms) -> Option<Self> {
-        terms.end().filter(|&end| end <= Instant::now()).map(|_| match terms.asking {
+    #[cold]
+    fn late(parts: &Parts, terms: Terms) -> Self {
+        match terms.asking {
             Asking::Early => Self::Undecided,
             _ => Self::Rejected(parts.too_late(&terms)),
-        })
+        }
     }
 
     /// At a call's first poll, goes over steps 1 to 3 for the scope that it turns out to be in.
@@ -120,7 +118,7 @@ impl Admitting {
             Self::Joined(Some(waiter)) => waiter.as_mut().rescope(&terms.scope),
             Self::Undecided => {
                 let asking = Asking::at_first_poll(has_new_scope);
-                *self = Self::start(&permits.downstream.0, &Terms { asking, ..*terms });
+                *self = Self::start(&permits.downstream.0, &Terms { asking, ..*terms }, None);
                 permits.slot = self.slot();
             }
             _ => {}

@@ -43,7 +43,7 @@ impl<F> Attempt<F> {
         request: Option<Watched>,
         work: Option<F>,
     ) -> Self {
-        let admitting = Admitting::start(&downstream.0, &terms);
+        let admitting = Admitting::start(&downstream.0, &terms, None);
         Self::new(downstream, admitting, terms, request, work)
     }
 
@@ -69,19 +69,8 @@ impl<F> Attempt<F> {
         hedge
     }
 
-    /// One that has been refused before it could ask.
-    #[cfg(feature = "http")]
-    pub(super) fn refused(
-        downstream: Downstream,
-        terms: Terms,
-        request: Watched,
-        rejected: Rejected,
-    ) -> Self {
-        Self::new(downstream, Admitting::Rejected(rejected), terms, Some(request), None)
-    }
-
     #[inline(always)]
-    fn new(
+    pub(super) fn new(
         downstream: Downstream,
         admitting: Admitting,
         terms: Terms,

@@ -97,7 +97,7 @@ impl Pacing {
             let parts = &*downstream.0;
             let next = match self.0.as_mut().and_then(|turn| turn.for_permit.take()) {
                 Some(waiter) => Admitting::Queued(waiter),
-                None => match Admitting::if_stopped(parts, terms) {
+                None => match Admitting::if_stopped(parts, terms, None) {
                     Some(stopped) => stopped,
                     None if parts.meter().is_clear(&ask) || parts.rates.is_shadowing() => {
                         Admitting::enter(parts, terms, self.end_of_queue(parts, terms))

@@ -22,6 +22,7 @@ use tokio::time::Instant;
 use tower::Service;
 
 use super::Downstream;
+use super::admit::Admitting;
 use super::attempt::Attempt;
 use super::dispatch::Dispatch;
 use super::settings::Terms;
@@ -80,25 +81,29 @@ pub(crate) enum Served {
 }
 
 impl<S: Service<Req>, Req> Serving<S, Req> {
-    /// Its time runs from now, and is the timeout unless the request asks for less.
+    /// Its time runs from now, and is the timeout unless the request asks for less. `refusal` is set if
+    /// it has been refused before it could ask.
     #[inline(always)]
     pub(crate) fn start(
         downstream: Downstream,
         scope: Scope,
-        request: Watched,
-        work: Result<Dispatch<S, Req>, Rejected>,
+        refusal: Option<Rejected>,
+        watched: Watched,
+        service: S,
+        request: Req,
     ) -> Self {
         let terms = downstream.0.settings.terms();
         let now = Instant::now();
-        let asked = request.deadline.and_then(|time| deadline_after(now, time));
+        let asked = watched.deadline.and_then(|time| deadline_after(now, time));
         let scope = scope.head_by(deadline_after(now, terms.usual_time())).until(asked).nested();
         let terms = Terms { scope, ..terms };
-        let attempt = match work {
-            Ok(work) => Attempt::start(downstream, terms, Some(request), Some(work)),
-            Err(rejected) => Attempt::refused(downstream, terms, request, rejected),
+        let admitting = match refusal {
+            None => Admitting::start(&downstream.0, &terms, Some(now)),
+            Some(rejected) => Admitting::Rejected(rejected),
         };
+        let work = Some(Dispatch::new(service, request));
         Self {
-            attempt,
+            attempt: Attempt::new(downstream, admitting, terms, Some(watched), work),
             stage: Stage::Admitting,
             arrived: Some(now),
             place: Rare::NONE,
@@ -110,52 +115,53 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         self.attempt.terms().scope
     }
 
+    /// It leaves the answer in `answer`, since each function that returned that would copy it.
     #[inline(always)]
     pub(crate) fn poll<P: TimesOut<S::Response, S::Error>>(
         mut self: Pin<&mut Self>,
         protocol: &P,
         server: Server<'_>,
+        answer: &mut Option<Answer<P, S, Req>>,
         cx: &mut Context<'_>,
-    ) -> Poll<(Answer<P, S, Req>, Served)> {
-        let ended = ready!(self.as_mut().poll_stages(protocol, server, cx));
-        let (answer, served) = self.as_mut().judge(protocol, ended);
+    ) -> Poll<Served> {
+        let ended = ready!(self.as_mut().poll_stages(protocol, server, answer, cx));
+        let served = self.as_mut().judge(protocol, ended, answer);
         let this = self.project();
         (*this.place, *this.spare) = (Rare::NONE, Rare::NONE);
         if !matches!(served, Served::TimedOut | Served::Shed(Reason::DeadlinePassed)) {
             *this.arrived = None;
         }
-        Poll::Ready((answer, served))
+        Poll::Ready(served)
     }
 
     #[inline(always)]
     fn judge<P: TimesOut<S::Response, S::Error>>(
         self: Pin<&mut Self>,
         protocol: &P,
-        ended: Result<Answer<P, S, Req>, Rejected>,
-    ) -> (Answer<P, S, Req>, Served) {
+        ended: Result<(), Rejected>,
+        answer: &mut Option<Answer<P, S, Req>>,
+    ) -> Served {
         let mut this = self.project();
-        let result = match ended {
-            Ok(result) => result,
-            Err(rejected) => {
-                let served = Served::Shed(rejected.reason());
-                return (this.attempt.reject(protocol, rejected), served);
-            }
-        };
+        if let Err(rejected) = ended {
+            let reason = rejected.reason();
+            *answer = Some(this.attempt.reject(protocol, rejected));
+            return Served::Shed(reason);
+        }
+        let is_rejection = || answer.as_ref().is_some_and(|it| protocol.rejection(it).is_some());
         let (verdict, terms) = (this.attempt.verdict(), this.attempt.terms());
         match verdict.outcome() {
-            Outcome::Success => (result, Served::Answered),
+            Outcome::Success => Served::Answered,
             // A handler whose own call met the deadline may say so with any error.
             Outcome::Failure if is_over(&terms.scope) && !verdict.ran_out() => {
                 let result = protocol.time_out(TimedOut::new(terms.usual_time()));
-                (this.attempt.as_mut().permits().amended(protocol, result), Served::TimedOut)
+                *answer = Some(this.attempt.as_mut().permits().amended(protocol, result));
+                Served::TimedOut
             }
-            _ if is_over(&terms.scope) => (result, Served::TimedOut),
-            Outcome::Failure => (result, Served::Failed),
+            _ if is_over(&terms.scope) => Served::TimedOut,
+            Outcome::Failure => Served::Failed,
             // Not its own fault, such as a rejection from further in, but no answer all the same.
-            _ if verdict.should_fall_back() || protocol.rejection(&result).is_some() => {
-                (result, Served::Failed)
-            }
-            _ => (result, Served::Answered),
+            _ if verdict.should_fall_back() || is_rejection() => Served::Failed,
+            _ => Served::Answered,
         }
     }
 
@@ -164,8 +170,9 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
         self: Pin<&mut Self>,
         protocol: &P,
         server: Server<'_>,
+        answer: &mut Option<Answer<P, S, Req>>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Answer<P, S, Req>, Rejected>> {
+    ) -> Poll<Result<(), Rejected>> {
         let this = self.project();
         let (mut attempt, stage) = (this.attempt, this.stage);
         // Set if its handler begins in this poll.
@@ -205,7 +212,10 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                         Stage::Running
                     }
                 }
-                Stage::Late => return Self::wait_out(attempt, protocol, cx).map(Ok),
+                Stage::Late => {
+                    *answer = Some(ready!(Self::wait_out(attempt, protocol, cx)));
+                    return Poll::Ready(Ok(()));
+                }
                 // Only while it is awaited does a handler run with no permit, so that its timers work.
                 Stage::Uploading if !attempt.as_mut().permits().awaits_upload(None) => {
                     let (permits, terms) = attempt.as_mut().permits_and_terms();
@@ -232,6 +242,7 @@ impl<S: Service<Req>, Req> Serving<S, Req> {
                         }
                         scope.enter(|| dispatch.poll(cx, |_| {}))
                     });
+                    let polled = polled.map(|it| *answer = Some(it));
                     let permits = attempt.as_mut().permits();
                     if let Some(wait) = waited {
                         let work = || permits.took.since(Time::ZERO + wait);

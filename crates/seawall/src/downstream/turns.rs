@@ -9,7 +9,7 @@ use std::time::Duration;
 
 /// Once `RUN` requests have been admitted since any was seen to be slow, only one in `ONE_IN` yields.
 const RUN: u32 = 256;
-const ONE_IN: u32 = 16;
+const ONE_IN: u32 = 64;
 
 /// A request is slow if it waits this long for a thread.
 const LONG_WAIT: Duration = Duration::from_millis(2);
@@ -59,15 +59,15 @@ mod tests {
         let (us, instant) = (Duration::from_micros, Some(Duration::ZERO));
         for (wait, work, expected) in [
             (us(1_999), Some(us(49)), 2),
-            (us(2_000), instant, 32),
-            (us(0), Some(us(50)), 32),
-            (us(0), None, 32),
+            (us(2_000), instant, 128),
+            (us(0), Some(us(50)), 128),
+            (us(0), None, 128),
         ] {
             let turns = Turns::default();
-            assert_eq!([257, 15, 32].map(|requests| yields(&turns, requests)), [257, 0, 2]);
+            assert_eq!([257, 63, 128].map(|requests| yields(&turns, requests)), [257, 0, 2]);
             turns.waited(wait);
             turns.worked(work);
-            assert_eq!(yields(&turns, 32), expected);
+            assert_eq!(yields(&turns, 128), expected);
         }
     }
 }

@@ -77,14 +77,16 @@ impl<S: Service<Req>, Req, P> InboundFuture<S, Req, P> {
         Self { state: State::Exempt(work), protocol }
     }
 
+    /// `start` runs last, so that what it returns is built in place.
     #[inline(always)]
     pub(super) fn guarded(
         protocol: P,
         inbound: Inbound,
         paid: Vec<Payment>,
-        serving: Serving<S, Req>,
+        start: impl FnOnce() -> Serving<S, Req>,
     ) -> Self {
         let paid = Rare::new((!paid.is_empty()).then(|| paid.into_boxed_slice()));
+        let serving = start();
         let visit = Visit { inbound, priority: Some(serving.scope().rank()), paid };
         Self { state: State::Guarded(serving, visit), protocol }
     }
@@ -106,10 +108,11 @@ where
         };
         let Visit { inbound: Inbound(parts), priority, .. } = &mut *visit;
         let server = Server { turns: &parts.turns, places: &parts.uploads, spare: &parts.spare };
-        let poll = || serving.as_mut().poll(this.protocol, server, cx);
+        let mut answer = None;
+        let poll = || serving.as_mut().poll(this.protocol, server, &mut answer, cx);
         let fail =
             || priority.take().into_iter().for_each(|it| parts.counters.of(it).failed.increment());
-        let (Ok(mut response), served) = ready!(on_panic(poll, fail));
+        let served = ready!(on_panic(poll, fail));
 
         visit.count(match served {
             Served::Answered => |it| &it.served,
@@ -119,6 +122,7 @@ where
             Served::Shed(Reason::RateLimited) => |it| &it.rate_limited,
             Served::Shed(_) => |it| &it.shed,
         });
+        let Ok(mut response) = answer.expect("it has been served");
         if let Served::Shed(reason) = served {
             visit.paid.iter().flatten().for_each(Payment::refund);
             let Inbound(parts) = &visit.inbound;

@@ -142,9 +142,14 @@ where
         let priority = claimed_priority(request.headers_mut(), *trusts_priority).or(given);
         let scope = priority.map_or(Scope::new(), |priority| Scope::new().priority(priority));
         let (watched, pipeline) = (watch_incoming(&mut request), inbound.0.pipeline.clone());
-        let work = paid.as_ref().map(|_| Dispatch::new(inner, request)).map_err(Rejected::clone);
-        let serving = Serving::start(pipeline, scope, watched, work);
-        InboundFuture::guarded(protocol, inbound.clone(), paid.unwrap_or_default(), serving)
+        let (paid, refusal) = paid.map_or_else(|it| (Vec::new(), Some(it)), |it| (it, None));
+        InboundFuture::guarded(
+            protocol,
+            inbound.clone(),
+            paid,
+            #[inline(always)]
+            || Serving::start(pipeline, scope, refusal, watched, inner, request),
+        )
     }
 }
 
