@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use axum::error_handling::HandleErrorLayer;
 use axum::extract::Request;
+use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, ServiceExt};
 use seawall::{
@@ -46,6 +48,8 @@ pub(crate) fn run(options: &Options) -> Result<bool, BoxError> {
             .layer(BulkheadLayer::new(protocol, Bulkhead::new("hello", 1000)));
         hello().layer(layers)
     };
+    let busy = HandleErrorLayer::new(async |_: BoxError| StatusCode::SERVICE_UNAVAILABLE);
+    let towers = ServiceBuilder::new().layer(busy).load_shed().concurrency_limit(1000);
     let cases = [
         ("breaker and bulkhead", Some(LEAST_BEHIND_LAYERS), protected(Axum::new())),
         ("the same, until headers", None, protected(Axum::new().until_headers())),
@@ -54,6 +58,7 @@ pub(crate) fn run(options: &Options) -> Result<bool, BoxError> {
             Some(LEAST_BEHIND_INBOUND),
             hello().layer(Inbound::new("hello").layer(Axum::new())),
         ),
+        ("tower's limit", None, hello().layer(towers)),
         // axum boxes and clones whatever a layer makes, even one that does nothing.
         ("an empty layer", None, hello().layer(Identity::new())),
     ];
