@@ -31,6 +31,7 @@ pub trait ServerProtocol: Protocol<Error = Infallible> {
 
 /// The priority that a request claims. If it is not to be trusted, the claim is removed, so that a
 /// handler cannot pass it on to a server that trusts this one.
+#[inline]
 pub fn claimed_priority(headers: &mut HeaderMap, is_trusted: bool) -> Option<Priority> {
     if !is_trusted {
         // A request has few headers, and looking at each costs less than hashing the name.

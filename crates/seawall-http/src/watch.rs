@@ -38,6 +38,7 @@ macro_rules! for_each_body {
 }
 
 /// The same as `watch`, for a request whose head can be read whatever its body is.
+#[inline(always)]
 pub fn watch_incoming<B: 'static>(request: &mut Request<B>) -> Watched {
     let upload = follow_any(request.body_mut());
     read_head(request.headers(), upload)
@@ -143,6 +144,7 @@ struct Head {
     extensions: Extensions,
 }
 
+#[inline(always)]
 fn read_head(headers: &HeaderMap, upload: Option<Arc<Upload>>) -> Watched {
     let mut watched = Watched { upload, ..Watched::default() };
     for (name, value) in headers {

@@ -78,6 +78,7 @@ pub(crate) fn write_grpc_timeout(time: Duration) -> HeaderValue {
 }
 
 /// The time that a header gives a request, if it is one that does and it can be read.
+#[inline]
 pub(crate) fn read_timeout(name: &HeaderName, value: &HeaderValue) -> Option<Duration> {
     let text = || value.to_str().ok().map(str::trim);
     let millis = || text()?.parse().ok().map(Duration::from_millis);

@@ -300,6 +300,7 @@ fn yield_now<T>(cx: &mut Context<'_>) -> Poll<T> {
 
 impl Permits {
     /// Its turn has come. Returns how long it has waited for that with its permit.
+    #[inline(always)]
     fn begin(&self, terms: &Terms, now: Instant, turns: &Turns) -> Result<Duration, Rejected> {
         let parts = &self.downstream.0;
         let wait = self.sent.as_ref().map_or(Duration::ZERO, |sent| now - sent.at);
@@ -309,6 +310,7 @@ impl Permits {
     }
 
     /// Its caller's time began to run before the request was read.
+    #[inline(always)]
     fn is_too_late(&self, terms: &Terms, now: Instant) -> bool {
         let asked = self.request.as_ref().and_then(|request| request.deadline);
         let then = asked.map_or(now, |asked| {
@@ -317,6 +319,7 @@ impl Permits {
         terms.scope.deadline().is_some_and(|deadline| deadline <= then)
     }
 
+    #[inline(always)]
     fn awaits_upload(&self, observer: Option<&Waker>) -> bool {
         let upload = self.request.as_ref().and_then(|request| request.upload.as_ref());
         upload.is_some_and(|upload| upload.observe(observer))

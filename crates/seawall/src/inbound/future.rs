@@ -57,6 +57,7 @@ impl Payment {
 }
 
 impl Visit {
+    #[inline(always)]
     fn count(&mut self, counter: fn(&Tally) -> &Counter) {
         if let Some(priority) = self.priority.take() {
             counter(self.inbound.0.counters.of(priority)).increment();
@@ -65,6 +66,7 @@ impl Visit {
 }
 
 impl Drop for Visit {
+    #[inline(always)]
     fn drop(&mut self) {
         self.count(|it| &it.cancelled);
     }
@@ -109,10 +111,13 @@ where
         let Visit { inbound: Inbound(parts), priority, .. } = &mut *visit;
         let server = Server { turns: &parts.turns, places: &parts.uploads, spare: &parts.spare };
         let mut answer = None;
-        let poll = || serving.as_mut().poll(this.protocol, server, &mut answer, cx);
         let fail =
             || priority.take().into_iter().for_each(|it| parts.counters.of(it).failed.increment());
-        let served = ready!(on_panic(poll, fail));
+        let served = ready!(on_panic(
+            #[inline(always)]
+            || serving.as_mut().poll(this.protocol, server, &mut answer, cx),
+            fail
+        ));
 
         visit.count(match served {
             Served::Answered => |it| &it.served,
