@@ -66,8 +66,11 @@ impl Admitting {
     /// Steps 1 and 2.
     #[inline(always)]
     pub(super) fn if_stopped(parts: &Parts, terms: &Terms, now: Option<Instant>) -> Option<Self> {
-        if terms.end().is_some_and(|end| end <= now.unwrap_or_else(Instant::now)) {
-            return Some(Self::late(parts, *terms));
+        if (terms.deadline.is_some() || terms.scope.deadline().is_some())
+            && now.is_none_or(|now| terms.end() <= Some(now))
+            && let Some(late) = Self::if_late(parts, *terms)
+        {
+            return Some(late);
         }
         let circuit = parts.circuit();
         if !circuit.rules_admit() {
@@ -103,12 +106,12 @@ impl Admitting {
         }
     }
 
-    #[cold]
-    fn late(parts: &Parts, terms: Terms) -> Self {
-        match terms.asking {
+    #[inline(never)]
+    fn if_late(parts: &Parts, terms: Terms) -> Option<Self> {
+        terms.end().filter(|&end| end <= Instant::now()).map(|_| match terms.asking {
             Asking::Early => Self::Undecided,
             _ => Self::Rejected(parts.too_late(&terms)),
-        }
+        })
     }
 
     /// At a call's first poll, goes over steps 1 to 3 for the scope that it turns out to be in.
