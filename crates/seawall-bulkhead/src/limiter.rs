@@ -206,18 +206,14 @@ impl Limiter {
     #[inline]
     pub(crate) fn guard(self: &Arc<Self>, slot: Slot) -> Guard<Self> {
         match slot {
-            Slot::Permit if self.adaptive.is_some() => self.learning_guard(),
-            Slot::Permit => Guard::new(Arc::clone(self), Ticket::NO_VERDICT),
+            Slot::Permit => {
+                let mut ticket = Ticket::NO_VERDICT;
+                self.start(&mut ticket);
+                Guard::new(Arc::clone(self), ticket)
+            }
             Slot::WouldWait => Guard::new(Arc::clone(self.would_wait()), Ticket::NO_VERDICT),
             Slot::WouldBeRejected => Guard::inert(),
         }
-    }
-
-    #[inline(never)]
-    fn learning_guard(self: &Arc<Self>) -> Guard<Self> {
-        let mut ticket = Ticket::NO_VERDICT;
-        self.start(&mut ticket);
-        Guard::new(Arc::clone(self), ticket)
     }
 
     /// Notes that a call found no permit free, whether it then waits or is rejected.

@@ -58,21 +58,16 @@ impl<F> Sending<F> {
             Some(trace) => (trace.poll_fault(cx), Rare::new(Some(trace.span.clone().entered()))),
             None => (Poll::Ready(None), Rare::NONE),
         };
-        let polled = match fault {
-            Poll::Ready(None) => {
-                permits.has_gone_out = true;
-                poll(work, cx, Stamper(permits, terms)).map(Ok)
-            }
-            Poll::Ready(Some(injected)) => Poll::Ready(Err(injected)),
-            Poll::Pending => Poll::Pending,
-        };
-        let result = match polled {
-            Poll::Ready(Ok(result)) => {
-                let limit = || permits.body_limit(terms);
-                protocol.wrap(result).map(|response| protocol.limit_body(response, limit))
-            }
-            Poll::Ready(Err(injected)) => protocol.inject(injected),
-            Poll::Pending => protocol.time_out(ready!(permits.wait(this.alarm.as_mut(), cx))),
+        let is_sent = matches!(fault, Poll::Ready(None));
+        permits.has_gone_out |= is_sent;
+        let result = if is_sent && let Poll::Ready(result) = poll(work, cx, Stamper(permits, terms))
+        {
+            let limit = || permits.body_limit(terms);
+            protocol.wrap(result).map(|response| protocol.limit_body(response, limit))
+        } else if let Poll::Ready(Some(injected)) = fault {
+            protocol.inject(injected)
+        } else {
+            protocol.time_out(ready!(permits.wait(this.alarm.as_mut(), cx)))
         };
         this.work.set(None);
         if let Some(due) = this.alarm.deadline() {
