@@ -71,23 +71,24 @@ impl Rules {
         head: Verdict,
         mut permit: impl Hold,
     ) -> M {
-        let Some(len) = self.rest(&response) else {
+        if let Some(len) = self.rest(&response) {
+            if head.outcome() != Outcome::Success {
+                permit.record(head);
+            }
+            let permit = permit.into_permit();
+            // A server's body takes one allocation to wrap, which is less than a tether takes.
+            if self.side == Side::Server
+                && let Some(served) = response.as_http()
+                && !Handle::is_in(served.extensions(), self)
+            {
+                self.wrap(served, len, permit);
+            } else {
+                response = self.tether(response, permit);
+            }
+        } else {
             permit.finish(head);
-            return response;
-        };
-        if head.outcome() != Outcome::Success {
-            permit.record(head);
         }
-        let permit = permit.into_permit();
-        // A server's body takes one allocation to wrap, which is less than a tether takes.
-        if self.side == Side::Server
-            && let Some(served) = response.as_http()
-            && !Handle::is_in(served.extensions(), self)
-        {
-            self.wrap(served, len, permit);
-            return response;
-        }
-        self.tether(response, permit)
+        response
     }
 
     /// Out of line, so that a server's layers share its code: each request finds the processor's caches cold.
@@ -119,8 +120,15 @@ impl Rules {
 
     /// Has the body fail, and free its permits, if it takes longer than `limit` allows.
     #[inline(always)]
-    pub(crate) fn limit<M: Message>(&self, response: M, limit: impl FnOnce() -> BodyLimit) -> M {
-        if self.until_headers { response } else { self.limit_body(response, limit) }
+    pub(crate) fn limit<M: Message>(
+        &self,
+        mut response: M,
+        limit: impl FnOnce() -> BodyLimit,
+    ) -> M {
+        if !self.until_headers {
+            response = self.limit_body(response, limit);
+        }
+        response
     }
 
     fn limit_body<M: Message>(&self, response: M, limit: impl FnOnce() -> BodyLimit) -> M {

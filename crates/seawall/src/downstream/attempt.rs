@@ -195,24 +195,24 @@ impl<F> Attempt<F> {
         }
         let this = self.project();
         let (sending, permits) = (this.sending, this.permits);
-        let sent = permits.supervise(
+        let mut sent = permits.supervise(
             #[inline(always)]
             |permits| sending.poll(protocol, permits, this.terms, cx, work),
         );
-        let mut result = ready!(sent);
+        let Poll::Ready(result) = &mut sent else { return Poll::Pending };
         if let Some(request) = &permits.request
             && (result.is_err() || permits.sent.as_ref().is_some_and(|sent| sent.has_timed_out))
         {
-            protocol.amend(&mut result, request);
+            protocol.amend(result, request);
         }
 
-        let pause = if permits.is_metered { permits.hear(protocol, &mut result) } else { None };
+        let pause = if permits.is_metered { permits.hear(protocol, result) } else { None };
         // The permits are freed even if the user's classifier panics.
         *this.verdict = on_panic(
             #[inline(always)]
             || match pause {
-                Some(pause) => protocol.reviewed(&result, Verdict::refused_for(pause)),
-                None => protocol.verdict(&result),
+                Some(pause) => protocol.reviewed(result, Verdict::refused_for(pause)),
+                None => protocol.verdict(result),
             },
             || permits.release(),
         );
@@ -225,13 +225,16 @@ impl<F> Attempt<F> {
         }
         if this.verdict.outcome() != Outcome::Success {
             if Mishap::of(*this.verdict).is_some() {
-                contain(|| permits.note_error(&protocol.describe(&result)));
-            } else if protocol.rejection(&result).is_some() {
+                contain(|| permits.note_error(&protocol.describe(result)));
+            } else if protocol.rejection(result).is_some() {
                 // It was a layer further in, but the caller has no answer all the same.
                 permits.downstream.0.journal.count_mishap(Mishap::Rejected);
             }
         }
-        Poll::Ready(permits.settle(protocol, result, *this.verdict))
+        sent.map(
+            #[inline(always)]
+            |result| permits.settle(protocol, result, *this.verdict),
+        )
     }
 
     pub(super) fn permits(self: Pin<&mut Self>) -> &mut Permits {
