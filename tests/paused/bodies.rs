@@ -322,6 +322,14 @@ async fn whole_body_waits_only_for_a_body_whose_declared_length_fits() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn whole_body_does_not_wait_for_a_body_that_the_status_rules_out() {
+    let (_stalled, body) = feed();
+    let origin = service_fn(|body| ready(Response::builder().status(304).body(body)));
+    let call = WholeBodyLayer::new(HttpClient::new(), 100).layer(origin).oneshot(body);
+    assert_eq!(tokio::time::timeout(secs(1), call).await.unwrap().unwrap().status(), 304);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_whole_body_keeps_its_trailers_and_outlives_the_timeout() {
     let (writer, body) = feed();
     writer.data("hel");
@@ -343,6 +351,17 @@ async fn a_body_past_the_bound_streams_on_intact() {
     writer.data(", world");
     drop(writer);
     assert_eq!(text(response).await.unwrap(), "hello, world");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_whole_body_holds_no_permit_while_it_waits_for_its_reader() {
+    let bulkhead = Bulkhead::new("api", 1);
+    let layers =
+        (BulkheadLayer::new(Axum::new(), bulkhead.clone()), WholeBodyLayer::new(Axum::new(), 100));
+    let server = layers.layer(service_fn(async |()| Ok::<_, Infallible>("hello")));
+    let Ok(response) = server.oneshot(()).await;
+    assert_eq!(bulkhead.in_flight(), 0);
+    assert_eq!(text(response).await.unwrap(), "hello");
 }
 
 #[tokio::test(start_paused = true)]

@@ -248,6 +248,16 @@ fn a_pool_that_is_left_out_keeps_its_sizes_and_one_that_names_a_partition_sets_i
 }
 
 #[test]
+fn a_pooled_limit_may_be_as_low_as_its_floor() {
+    let (registry, _) =
+        start("pool.p = { shared = 100, partition.maps.floor = 4 }\ndownstream.maps.pool = 'p'");
+    let applies = |limit| {
+        apply(&registry, &format!("downstream.maps = {{ pool = 'p', limit = {limit} }}")).is_ok()
+    };
+    assert_eq!([3, 4].map(applies), [false, true]);
+}
+
+#[test]
 fn a_pool_may_not_be_left_with_nothing_for_a_downstream_that_the_config_leaves_out() {
     let (registry, _) = start("pool.p.shared = 100\ndownstream.maps.pool = 'p'");
     let error = apply(&registry, "pool.p = { shared = 0, partition.other.floor = 1 }")
@@ -269,6 +279,12 @@ fn the_listed_config_leaves_out_what_has_no_effect() {
     let listed = |keys| start(&format!("[downstream.maps]\n{keys}")).0.to_toml();
     assert!(listed("").contains("window") && !listed("").contains("damped"));
     assert!(!listed("breaker = { failure_rate = 'off', consecutive = 3 }").contains("window"));
+}
+
+#[test]
+fn a_whole_share_is_listed_as_a_number() {
+    let listed = start("downstream.maps.breaker.failure_rate = '100%'").0.to_toml();
+    assert!(listed.contains("failure_rate = 1\n"), "{listed}");
 }
 
 #[test]

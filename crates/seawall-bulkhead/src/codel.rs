@@ -148,7 +148,16 @@ mod tests {
     }
 
     #[test]
-    fn nor_is_a_queue_that_moves_quickly_or_is_behind_a_probing_limit() {
+    fn a_long_queue_has_a_whole_check_in_which_to_shrink() {
+        let (mut codel, start) = (Codel::default(), Instant::now());
+        let ahead = Ahead { waiters: 100, longest_wait: TARGET };
+        let is_overload =
+            |at| codel.observe(ahead, false, start + Duration::from_millis(at)) == Advice::Trim;
+        assert_eq!([0, 100, 149, 150].map(is_overload), [false, false, false, true]);
+    }
+
+    #[test]
+    fn a_queue_is_no_overload_if_it_moves_quickly_or_is_behind_a_probing_limit() {
         assert_eq!(advice(&[500; 6], TARGET / 2, false), "......");
         assert_eq!(advice(&[500; 6], TARGET, true), "......");
     }

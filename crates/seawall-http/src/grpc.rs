@@ -241,9 +241,6 @@ impl Judges<Response> for GrpcServer {
             _ if request.is_grpc => return,
             Some(DelayedBy::Upload) => http::StatusCode::REQUEST_TIMEOUT,
             Some(_) => http::StatusCode::GATEWAY_TIMEOUT,
-            None if head_code(response) == Some(Code::DeadlineExceeded) => {
-                http::StatusCode::GATEWAY_TIMEOUT
-            }
             None => rejected.as_ref().map_or(http::StatusCode::SERVICE_UNAVAILABLE, status_of),
         };
         response.headers_mut().clear();

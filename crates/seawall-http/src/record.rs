@@ -235,3 +235,15 @@ impl Body for Reader {
         rest + SizeHint::with_exact((recording.taken - self.read) as u64)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_that_says_it_is_over_the_cap_is_not_recorded() {
+        let taping = Taping { any_method: false, limit: 5 };
+        let is_recorded = |body: &str| may_record(&http::Method::PUT, &body.to_owned(), taping);
+        assert_eq!(["hello", "hello!"].map(is_recorded), [true, false]);
+    }
+}

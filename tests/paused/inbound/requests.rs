@@ -10,8 +10,8 @@ use futures::future::join_all;
 use futures::stream::{self, StreamExt};
 use http::{HeaderMap, Request, StatusCode};
 use seawall::{
-    Axum, BoxError, Boxed, Bulkhead, BulkheadLayer, Downstream, FallbackLayer, HttpClient, Inbound,
-    InboundTotals, Priority, Scope, State, TimedOut,
+    Axum, BoxError, Boxed, Bulkhead, BulkheadLayer, Downstream, FallbackLayer, GrpcServer,
+    HttpClient, Inbound, InboundTotals, Priority, Scope, State, TimedOut,
 };
 use seawall_tests::{Backend, Do, HOUR, ms, results, secs, text};
 use tokio::time::{Instant, sleep};
@@ -127,6 +127,25 @@ async fn a_rejection_from_further_in_is_not_counted_as_served() {
     let more = Router::new().route("/", get("")).layer(BulkheadLayer::new(Axum::new(), full));
     assert_eq!(ending(Site::with(api.layer(Axum::new()), more).get("/", &[])).await, "503");
     assert_eq!((api.snapshot().totals().served, api.snapshot().totals().failed), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_grpc_server_gives_an_http_status_to_a_request_that_is_not_grpc() {
+    let hangs = tower::service_fn(async |_: Request<Body>| {
+        std::future::pending::<Result<http::Response<Body>, Infallible>>().await
+    });
+    let api = Inbound::builder("api").limit(1).queue(0, HOUR).build().unwrap();
+    let server = api.layer(GrpcServer::new()).layer(hangs);
+    for (content_type, expected) in
+        [("text/plain", [504, 504, 503]), ("application/grpc", [200; 3])]
+    {
+        let status = async |timeout| {
+            let request = Request::post("/").header("content-type", content_type);
+            let request = request.header("grpc-timeout", timeout).body(Body::empty()).unwrap();
+            server.clone().oneshot(request).await.unwrap().status().as_u16()
+        };
+        assert_eq!(join_all(["0m", "50m", "50m"].map(&status)).await, expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

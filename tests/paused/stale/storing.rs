@@ -268,6 +268,15 @@ async fn frames_pass_at_once_and_only_a_whole_small_body_is_stored() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_body_of_a_known_length_may_be_as_large_as_the_cap() {
+    for (page, is_stored) in [("hello", true), ("hello!", false)] {
+        let client = Client::new(layer().max_entry_bytes(5));
+        client.fetch(get("/", &[]), 200, &[], page).await;
+        assert_eq!(client.stored(get("/", &[])).await.is_some(), is_stored, "{page}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_403_removes_the_page_even_if_it_is_judged_to_say_nothing() {
     let protocol = HttpClient::new().classify(|result| {
         result.as_ref().is_ok_and(|response| response.status() == 403).then_some(Outcome::Ignored)

@@ -44,6 +44,14 @@ fn min_calls_above_the_window_names_both() {
 }
 
 #[test]
+fn the_shortest_window_is_a_millisecond() {
+    let builds = |micros| {
+        builder(Trip::rate(0.5, Window::time(Duration::from_micros(micros)))).build().is_ok()
+    };
+    assert_eq!([999, 1_000].map(builds), [false, true]);
+}
+
+#[test]
 fn the_largest_settings_work() {
     for window in [Window::calls(1_000_000_000), Window::time(Duration::MAX)] {
         let trip = Trip::rate(1.0, window).min_calls(1).or_slow(Duration::MAX, 1.0);
