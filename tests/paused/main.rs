@@ -38,3 +38,4 @@ mod totals;
 mod traces;
 mod types;
 mod unused;
+mod whole_body;
